@@ -1,0 +1,1 @@
+"""The CUDA headers, shipped as package data."""

@@ -1,0 +1,34 @@
+// The central-limit sum of n 32-bit uniforms, scaled to unit variance. It follows the Irwin-Hall
+// law, not the normal, and ends at sqrt(3n) sigma. The sum is taken in integers, so it is exact.
+#pragma once
+#include "method.cuh"
+#include "real.cuh"
+
+namespace gpugauss {
+
+template <class Real>
+GPUGAUSS_INLINE Real clt_sample(Lcg& lcg, u32 terms) {
+  u64 sum = 0;
+#pragma unroll 8
+  for (u32 k = 0; k < terms / 2; ++k) {
+    Word w = lcg.next();
+    sum += (u64)w.lo + w.hi;
+  }
+  if (terms & 1) sum += lcg.next().lo;
+  i64 centred = 2 * sum - terms * 0xffffffffull;  // 2^33 (sum of uniforms - n / 2)
+  double reach = sqrt(3. * terms);
+  // In double, a rounded reciprocal would pass the error bound at the ends of the range.
+  if constexpr (sizeof(Real) == 8) return (double)centred * (6 * 0x1p-33) / reach;
+  else return times((float)centred, (float)(6 * 0x1p-33 / reach));
+}
+
+template <class Real, u32 kTerms>
+struct Clt : Method<Real, (kTerms + 1) / 2, 1> {
+  template <int N>
+  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&z)[N]) const {
+#pragma unroll
+    for (int j = 0; j < N; ++j) z[j] = clt_sample<Real>(lcg, kTerms);
+  }
+};
+
+}  // namespace gpugauss

@@ -1,0 +1,153 @@
+// The one fill loop, for every method, law, dtype and layout.
+//
+// Each run is cut into segments, and a team of threads fills a segment row by row. A row is one
+// vector from each thread, so stores coalesce, and a thread's LCG leaps a row at a time. The head
+// of a run, up to the first aligned address, and its last partial row go element by element.
+#pragma once
+#include "method.cuh"
+#include "operands.cuh"
+#include "origins.cuh"
+
+namespace gpugauss {
+
+constexpr u32 kBlockBits = 8, kBlockThreads = 1 << kBlockBits;
+
+struct Plan {
+  u64 length;  // of a run
+  u64 rows;    // in a segment
+  u64 runs, segments, team_bits;  // not read when there is one run: a team is then a block
+  U128 leap_power, leap_sum;      // a^m and g(m) for the m words of a row
+  Tables tables;
+};
+
+struct Team {
+  u32 size, lane;
+  bool shifted;
+
+  // Values pass only between the threads of a team that share a warp.
+  GPUGAUSS_INLINE u32 width() const { return min(size, 32u); }
+  GPUGAUSS_INLINE bool has_previous() const { return lane & (width() - 1); }
+  GPUGAUSS_INLINE bool has_next() const { return (lane + 1) & (width() - 1); }
+
+  template <class T>
+  GPUGAUSS_INLINE T from_previous(T value) const {
+    u32 members = ~0u >> (32 - width()) << (threadIdx.x & 31 & -width());
+    return __shfl_up_sync(members, value, 1, width());
+  }
+};
+
+// Every thread of the block must call this.
+template <int kRows>
+GPUGAUSS_INLINE const double2* shared_copy(const double2* table) {
+  if constexpr (kRows == 0) {
+    return nullptr;
+  } else {
+    __shared__ double2 copy[kRows];
+    for (u32 i = threadIdx.x; i < kRows; i += kBlockThreads) copy[i] = table[i];
+    __syncthreads();
+    return copy;
+  }
+}
+
+// Applies the law to N samples, each with its own parameters if any of them varies.
+template <bool kVaries, class Real, class Law, class Sample, int N, class... Parameters>
+GPUGAUSS_INLINE Values<Real, N> apply(const Law& fixed, const Sample (&samples)[N], u32 parity,
+                                      const Parameters&... parameters) {
+  Values<Real, N> values;
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    u32 part = (parity + j) & 1;
+    if constexpr (kVaries) values.at[j] = Law(parameters.at[j]...)(samples[j], part);
+    else values.at[j] = fixed(samples[j], part);
+  }
+  return values;
+}
+
+template <class Law, int kVector, int kUnroll, class Origin, class Source, class Grid, class Out,
+          class... Parameters>
+GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& method,
+                          const Grid& grid, const Out& out, const Parameters&... parameters) {
+  using Sample = typename Source::Sample;
+  using Real = Working<typename Out::Element>;
+  constexpr int kGroup = Source::kSamples;
+  constexpr bool kVaries = (Parameters::kVaries || ...);
+
+  Context context{shared_copy<Source::kTableRows>(plan.tables.box_muller), false};
+  u32 team_bits = Origin::kOneRun ? kBlockBits : plan.team_bits;
+  Team team{1u << team_bits, threadIdx.x & ((1u << team_bits) - 1), false};
+  u64 run = 0, segment = blockIdx.x;
+  if constexpr (!Origin::kOneRun) {
+    segment = (segment << kBlockBits | threadIdx.x) >> team_bits;
+    run = segment / plan.segments;
+    segment %= plan.segments;
+    if (run >= plan.runs) return;
+  }
+  Start start = origin.start(run, plan.tables.multiplier);
+  u64 base = run * plan.length;
+
+  // The head ends on a group of the stream and, but for a shift, on an aligned address. One long
+  // run is worth aligning to a 128-byte line.
+  u32 odd = 0, head = 0;
+  if constexpr (Source::kWholeRows) {
+    context.spare = start.first;
+    start.first = 0;
+  } else {
+    odd = start.first % kGroup;
+    head = out.misalignment(base, Origin::kOneRun ? 8 * kVector : kVector);
+    team.shifted = (odd + head) % kGroup;
+    head += team.shifted;
+  }
+
+  const Law law = Law(parameters.value...);
+  auto seek = [&](i64 index) {
+    Lcg lcg = start.lcg;
+    lcg.jump(jump_sum(plan.tables.jumps, (start.first + index) / kGroup, Source::kWords));
+    return lcg;
+  };
+  // Fills what lies in [0, end) of the vector at `index`.
+  auto fill_edge = [&](Lcg lcg, i64 index, i64 end) {
+    end = min(end, index + kVector);
+#pragma unroll 1
+    for (; index < end; index += kGroup) {
+      Sample group[kGroup];
+      method.generate(lcg, context, group);
+#pragma unroll
+      for (int j = 0; j < kGroup; ++j) {
+        if (index + j < 0 || index + j >= end) continue;
+        auto cursor = grid.locate(base + index + j);
+        Sample sample[] = {group[j]};
+        out.store(grid, cursor, base + index + j, team,
+                  apply<kVaries, Real>(law, sample, index + j,
+                                       parameters.template load<1>(grid, cursor)...));
+      }
+    }
+  };
+
+  u32 offset = team.lane * kVector, row = kVector << team_bits;
+  if (segment == 0 && head && offset < head + odd) {
+    i64 index = (i64)offset - odd;
+    fill_edge(seek(index), index, min((u64)head, plan.length));
+  }
+
+  u64 begin = head + segment * plan.rows * row;
+  if (begin + offset >= plan.length) return;
+  u32 rows = min(plan.rows, ((plan.length - begin) >> team_bits) / kVector);
+  Lcg lcg = seek(begin + offset);
+  U128 leap_increment = mad128<true>(lcg.increment, plan.leap_sum, {});
+  u64 index = base + begin + offset;
+  auto cursor = grid.locate(index);
+#pragma unroll kUnroll
+  for (u32 left = rows; left; --left, index += row, grid.template move<true>(cursor)) {
+    // Loading first lets the wait for memory pass while the samples are made.
+    [&](const auto&... loaded) {
+      Lcg here = lcg;
+      lcg.state = mad128<true>(lcg.state, plan.leap_power, leap_increment);
+      Sample samples[kVector];
+      method.generate(here, context, samples);
+      out.store(grid, cursor, index, team, apply<kVaries, Real>(law, samples, head, loaded...));
+    }(parameters.template load<kVector>(grid, cursor)...);
+  }
+  if (rows < plan.rows) fill_edge(lcg, index - base, plan.length);
+}
+
+}  // namespace gpugauss

@@ -1,0 +1,127 @@
+// Drawing inside your own kernel. Pass `rng.streams()` as a gpugauss::Streams argument:
+//
+//   extern "C" __global__ void simulate(gpugauss::Streams streams, float* out) {
+//     auto rng = streams[blockIdx.x * blockDim.x + threadIdx.x];
+//     float z = rng.normal();
+//   }
+//
+// Stream i draws what `streams.generator(i)` draws in Python, call for call.
+#pragma once
+#include "box_muller.cuh"
+#include "clt.cuh"
+#include "inverse_cdf.cuh"
+#include "origins.cuh"
+#include "uniform.cuh"
+
+namespace gpugauss {
+
+// One thread's stream, held in registers. Real is float or double.
+class Rng {
+ public:
+  GPUGAUSS_INLINE Rng(Lcg lcg, const double2* table) : lcg_(lcg), context_{table, false} {}
+
+  template <class Real = float>
+  GPUGAUSS_INLINE Real normal() { return one(BoxMuller<Real>{}); }
+
+  // The same as N calls of normal(), and faster.
+  template <class Real, int N>
+  GPUGAUSS_INLINE void normal(Real (&z)[N]) { many(BoxMuller<Real>{}, z); }
+
+  // In [0, 1).
+  template <class Real = float>
+  GPUGAUSS_INLINE Real uniform() { return one(Uniform<Real>{}); }
+
+  template <class Real, int N>
+  GPUGAUSS_INLINE void uniform(Real (&u)[N]) { many(Uniform<Real>{}, u); }
+
+  template <class Real = float>
+  GPUGAUSS_INLINE Real normal_inverse_cdf() { return one(InverseCdf<Real>{}); }
+
+  // `terms` runs from 1 to 65,536.
+  template <class Real = float>
+  GPUGAUSS_INLINE Real normal_clt(u32 terms = 12) {
+    spare_kind_ = 0;
+    return clt_sample<Real>(lcg_, terms);
+  }
+
+  GPUGAUSS_INLINE u64 raw() { return one(Raw{}); }
+
+ private:
+  // The methods whose groups are pairs, and so can leave a spare.
+  static GPUGAUSS_INLINE int kind(BoxMuller<float>) { return 1; }
+  static GPUGAUSS_INLINE int kind(BoxMuller<double>) { return 2; }
+  static GPUGAUSS_INLINE int kind(Uniform<float>) { return 3; }
+  GPUGAUSS_INLINE float& spare(float) { return spare_float_; }
+  GPUGAUSS_INLINE double& spare(double) { return spare_double_; }
+
+  template <class Source>
+  GPUGAUSS_INLINE typename Source::Sample one(Source method) {
+    typename Source::Sample group[Source::kSamples] = {};
+    if constexpr (Source::kSamples == 2) {
+      if (spare_kind_ == kind(method)) {
+        spare_kind_ = 0;
+        return spare(group[0]);
+      }
+    }
+    method.generate(lcg_, context_, group);
+    spare_kind_ = 0;
+    if constexpr (Source::kSamples == 2) {
+      spare_kind_ = kind(method);
+      spare(group[1]) = group[1];
+    }
+    return group[0];
+  }
+
+  template <class Source, class Real, int N>
+  GPUGAUSS_INLINE void many(Source method, Real (&values)[N]) {
+    constexpr int kWhole = N - N % Source::kSamples;
+    if constexpr (kWhole > 0) {
+      Real fresh[kWhole];
+      method.generate(lcg_, context_, fresh);
+#pragma unroll
+      for (int j = 0; j < kWhole; ++j) values[j] = fresh[j];
+      if constexpr (Source::kSamples == 2) {
+        if (spare_kind_ == kind(method)) {
+          values[0] = spare(fresh[0]);
+#pragma unroll
+          for (int j = 1; j < kWhole; ++j) values[j] = fresh[j - 1];
+          spare(fresh[0]) = fresh[kWhole - 1];
+        } else {
+          spare_kind_ = 0;
+        }
+      } else {
+        spare_kind_ = 0;
+      }
+    }
+    if constexpr (kWhole < N) values[N - 1] = one(method);
+  }
+
+  Lcg lcg_;
+  Context context_;
+  int spare_kind_ = 0;
+  float spare_float_ = 0;
+  double spare_double_ = 0;
+};
+
+struct Streams {
+  Seed seed;
+  const Seed* stored;  // From a capturable generator: the seed is read here instead.
+  Tables tables;       // `jumps` counts in NumPy's `jumped` steps
+
+  // Stream `index`, from its start. Any 64-bit index will do.
+  GPUGAUSS_INLINE Rng operator[](u64 index) const {
+    Seed start = seed;
+    if (stored) start = *stored;
+    Lcg lcg{start.state, start.increment, tables.multiplier};
+    lcg.jump(jump_sum(tables.jumps, index, 1));
+    return {lcg, tables.box_muller};
+  }
+
+  // For cupy.ElementwiseKernel, which takes the argument as `raw uint64 streams`.
+  template <class Array>
+  static GPUGAUSS_INLINE const Streams& from(const Array& words) {
+    return *(const Streams*)&words[0];
+  }
+};
+
+}  // namespace gpugauss

@@ -1,0 +1,24 @@
+// A method turns each group of kWords words into kSamples samples:
+//
+//   template <int N> void generate(Lcg&, const Context&, Sample (&)[N]) const;
+//
+// N is a whole number of groups, and a sample's bits do not depend on it.
+#pragma once
+#include "lcg.cuh"
+
+namespace gpugauss {
+
+struct Context {
+  const double2* box_muller;  // Tables::box_muller, or a copy of it in shared memory
+  bool spare;                 // For a method with kWholeRows: the draw starts within a pair.
+};
+
+template <class SampleType, int kGroupWords, int kGroupSamples>
+struct Method {
+  using Sample = SampleType;
+  static constexpr int kWords = kGroupWords, kSamples = kGroupSamples;
+  static constexpr int kTableRows = 0;       // how much of Context::box_muller it reads
+  static constexpr bool kWholeRows = false;  // A draw always starts at the start of a group.
+};
+
+}  // namespace gpugauss

@@ -1,0 +1,84 @@
+// An origin says where in the stream each run of a fill starts. A run is a stretch of the output,
+// in C order, whose samples are consecutive in the stream.
+#pragma once
+#include "lcg.cuh"
+
+namespace gpugauss {
+
+struct Seed { U128 state, increment; };
+
+// The run's first sample is the `first`-th that follows this state.
+struct Start { Lcg lcg; u64 first; };
+
+// An ordinary draw: one run, from a position passed by value.
+struct Given {
+  static constexpr bool kOneRun = true;
+  Seed seed;
+  u64 first;
+
+  GPUGAUSS_INLINE Start start(u64, Word multiplier) const {
+    return {{seed.state, seed.increment, multiplier}, first};
+  }
+};
+
+// A slice of a lazy array: the runs start on a lattice, innermost axis first.
+template <int kDims>
+struct Sliced {
+  static constexpr bool kOneRun = false;
+  Given corner;
+  struct { u64 extent, step; } axes[kDims];
+
+  GPUGAUSS_INLINE Start start(u64 run, Word multiplier) const {
+    Start start = corner.start(0, multiplier);
+#pragma unroll
+    for (int k = 0; k < kDims - 1; ++k) {
+      start.first += run % axes[k].extent * axes[k].step;
+      run /= axes[k].extent;
+    }
+    start.first += run * axes[kDims - 1].step;
+    return start;
+  }
+};
+
+// A batch: each run has its own seed, and all have moved equally far. `moved` is the generator
+// with state 0 and increment 1, whose state after m steps is the jump g(m).
+struct Batched {
+  static constexpr bool kOneRun = false;
+  Given moved;
+  const Seed* seeds;
+
+  GPUGAUSS_INLINE Start start(u64 run, Word multiplier) const {
+    Lcg lcg{seeds[run].state, seeds[run].increment, multiplier};
+    lcg.jump(moved.seed.state);
+    return {lcg, moved.first};
+  }
+};
+
+// A capturable generator's position, in device memory. With a spare, the state stands before the
+// half-used group.
+struct Position {
+  Seed seed;
+  u32 spare_kind, spare_words;  // both 0 without a spare
+
+  GPUGAUSS_INLINE Start resume(u32 kind, Word multiplier) const {
+    Start start{{seed.state, seed.increment, multiplier}, spare_words && spare_kind == kind};
+    if (!start.first)
+      for (u32 k = 0; k < spare_words; ++k) start.lcg.next();
+    return start;
+  }
+};
+
+// A capturable draw: one run, from a position read when the kernel runs.
+struct Stored {
+  static constexpr bool kOneRun = true;
+  const Position* position;
+  u64 kind, first;
+
+  GPUGAUSS_INLINE Start start(u64, Word multiplier) const {
+    Start start = position->resume(kind, multiplier);
+    start.first += first;
+    return start;
+  }
+};
+
+}  // namespace gpugauss

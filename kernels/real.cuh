@@ -1,0 +1,70 @@
+// Arithmetic under one name for float and double, and conversion to and from stored elements.
+//
+// A value must not depend on which loop or kernel computed it. The compiler is free to fuse a
+// plain product into a neighbouring sum, and does so differently from place to place. So every
+// product that may meet a sum is written as `fma` or as `times`, which is never fused.
+#pragma once
+#include "intrinsics.cuh"
+
+namespace gpugauss {
+
+GPUGAUSS_INLINE float times(float x, float y) { return __fmul_rn(x, y); }
+GPUGAUSS_INLINE double times(double x, double y) { return __dmul_rn(x, y); }
+
+GPUGAUSS_INLINE double fast_log2(double x) { return log2(x); }
+GPUGAUSS_INLINE double fast_sqrt(double x) { return sqrt(x); }
+GPUGAUSS_INLINE float fast_exp(float x) { return __expf(x); }
+GPUGAUSS_INLINE double fast_exp(double x) { return exp(x); }
+GPUGAUSS_INLINE float fast_divide(float x, float y) { return __fdividef(x, y); }
+GPUGAUSS_INLINE double fast_divide(double x, double y) { return x / y; }
+
+// `x`, or NaN if its sign bit is set: the host cannot check a parameter that lives on the device.
+GPUGAUSS_INLINE float nan_if_negative(float x) {
+  return __uint_as_float(min(__float_as_uint(x), 0x7fffffffu));
+}
+GPUGAUSS_INLINE double nan_if_negative(double x) {
+  return __hiloint2double(min((u32)__double2hiint(x), 0x7fffffffu), __double2loint(x));
+}
+
+// Horner's rule, highest power first.
+template <class Real, int N>
+GPUGAUSS_INLINE Real polynomial(const Real (&coefficients)[N], Real x) {
+  Real sum = coefficients[0];
+#pragma unroll
+  for (int k = 1; k < N; ++k) sum = fma(sum, x, coefficients[k]);
+  return sum;
+}
+
+template <class T>
+GPUGAUSS_INLINE T widened(T x) { return x; }
+GPUGAUSS_INLINE float widened(Half x) { return half_value(x.bits); }
+GPUGAUSS_INLINE float widened(Bfloat16 x) { return __uint_as_float((u32)x.bits << 16); }
+
+// The precision that an element type is computed in.
+template <class Element>
+using Working = decltype(widened(Element{}));
+
+template <class Element>
+GPUGAUSS_INLINE Element narrowed(Working<Element> x) {
+  if constexpr (sizeof(Element) == 2) return {(u16)rounded_pair(Element{}, x, 0.f)};
+  else return x;
+}
+
+// The least element that is not below `x`. Values too small to be normal in float32 are passed
+// over, because the GPU flushes them to zero.
+template <class Element>
+GPUGAUSS_INLINE Working<Element> rounded_up(double x) {
+  if (sizeof(Element) < 8 && fabs(x) < 0x1p-126) x = x > 0 ? 0x1p-126 : 0;
+  Element nearest = narrowed<Element>(x);
+  if (widened(nearest) < x) {
+    int step = x > 0 ? 1 : -1;
+    if constexpr (sizeof(Element) == 2) nearest.bits += step;
+    else nearest = __uint_as_float(__float_as_uint(nearest) + step);
+  }
+  return widened(nearest);
+}
+
+template <>
+GPUGAUSS_INLINE double rounded_up<double>(double x) { return x; }
+
+}  // namespace gpugauss
