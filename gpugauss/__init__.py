@@ -1,0 +1,56 @@
+"""Normal samples on NVIDIA GPUs. A seed names one sequence, on every device.
+
+>>> import gpugauss
+>>> gpugauss.default_rng(42).standard_normal(10**6, dtype="float32").shape
+(1000000,)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gpugauss import reference
+    from gpugauss.batch import BatchGenerator
+    from gpugauss.cuda.source import device_source, get_include
+    from gpugauss.generator import Generator, default_rng
+    from gpugauss.lazy import LazyArray
+    from gpugauss.thread_streams import Streams
+
+__all__ = [
+    "BatchGenerator",
+    "Generator",
+    "LazyArray",
+    "Streams",
+    "default_rng",
+    "device_source",
+    "get_include",
+    "reference",
+]
+
+# Names load on first use, so that `gpugauss --help` does not wait for NumPy.
+_MODULES = {
+    "BatchGenerator": "batch",
+    "Generator": "generator",
+    "LazyArray": "lazy",
+    "Streams": "thread_streams",
+    "default_rng": "generator",
+    "device_source": "cuda.source",
+    "get_include": "cuda.source",
+}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "reference":
+            return importlib.import_module("gpugauss.reference")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'gpugauss' has no attribute {name!r}")
+        module = importlib.import_module(f"gpugauss.{_MODULES[name]}")
+        return globals().setdefault(name, getattr(module, name))

@@ -1,0 +1,92 @@
+"""Many seeds drawn side by side."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gpugauss import devices, state
+from gpugauss.backend import Backend
+from gpugauss.dtypes import Array, HostArray, Shape
+from gpugauss.job import Job, c_steps
+from gpugauss.lcg import Lcg
+from gpugauss.recipes import Recipe
+from gpugauss.resident import Resident
+from gpugauss.sampler import Sampler
+from gpugauss.state import Seed
+from gpugauss.stream import Position, Stream
+
+
+class BatchStream(Stream):
+    """One position for all rows, since all move equally far.
+
+    It is kept as the generator with state 0 and increment 1, whose state after m steps is the sum
+    g(m) that makes any seed jump m steps.
+    """
+
+    capture_refusal: str | None = "a replay would repeat its numbers, and no batch is capturable"
+
+    def __init__(self, position: Position, seeds: HostArray) -> None:
+        super().__init__(position)
+        self.seeds = Resident(seeds)
+
+    def fill(
+        self,
+        backend: Backend,
+        recipe: Recipe,
+        parameters: tuple[Any, ...],
+        shape: Shape,
+        out: Array,
+    ) -> None:
+        span = self.reserve(recipe.method, math.prod(shape[1:]) * recipe.width)
+        rows = span._replace(steps=(0, *c_steps(shape[1:], recipe.width)), seeds=self.seeds)
+        try:
+            backend.fill(Job(recipe, rows, parameters, shape), out)
+        except BaseException:
+            self.release(span)
+            raise
+
+
+class BatchGenerator(Sampler):
+    """One generator a seed, all drawn in one launch.
+
+    `standard_normal` and `normal` return shape `(len(seeds), *size)`. Row i is what
+    `default_rng(seeds[i])` would draw, call after call.
+
+    >>> gpugauss.BatchGenerator([1, 2, 3]).standard_normal((4, 64), dtype="float32").shape
+    (3, 4, 64)
+    """
+
+    _stream: BatchStream
+
+    def __init__(self, seeds: Iterable[Seed], *, device: str = "auto") -> None:
+        listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
+        if not isinstance(listed, Iterable):
+            raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
+        packed = b"".join(state.seeded(seed)[0].lcg.packed for seed in listed)
+        self._start(Position(Lcg(0, 1)), packed, device, devices.backend(device))
+
+    def _start(self, position: Position, seeds: bytes, request: str, backend: Backend) -> None:
+        self._stream = BatchStream(position, np.frombuffer(seeds, np.uint64).reshape(-1, 4))
+        self._rows = (len(self._stream.seeds.host),)
+        self._request = request
+        self._backend = backend
+
+    def __len__(self) -> int:
+        return self._rows[0]
+
+    def __repr__(self) -> str:
+        return f"BatchGenerator({len(self)} seeds, device={self.device!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "state": state.dump(self._stream.tell(), None),
+            "seeds": self._stream.seeds.host.tobytes(),
+            "device": self._request,
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        position, _ = state.load(saved["state"])
+        backend = devices.backend_or_cpu(saved["device"])
+        self._start(position, saved["seeds"], saved["device"], backend)

@@ -1,0 +1,1 @@
+"""The CPU back end: the NumPy reference, run on cache-sized blocks in a pool of threads."""

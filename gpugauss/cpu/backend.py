@@ -1,0 +1,122 @@
+"""Filling NumPy arrays."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpugauss import dtypes, threads
+from gpugauss.backend import Borrowed
+from gpugauss.cpu import words
+from gpugauss.dtypes import Array, Dtype, HostArray, Shape
+from gpugauss.job import Axis, Blocks, Job, block_of
+from gpugauss.lcg import Lcg
+from gpugauss.methods import Method
+
+BLOCK_WORDS = 1 << 15  # With its temporaries, a block stays in the second-level cache.
+_JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
+
+
+def _words_for(method: Method, samples: int) -> int:
+    return -(-samples // method.samples) * method.words
+
+
+def _consecutive(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
+    groups, odd = divmod(first, method.samples)
+    run = words.consecutive(lcg, groups * method.words, _words_for(method, odd + count))
+    return method.reference(run)[odd : odd + count]
+
+
+def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[Axis]) -> HostArray:
+    skipped, odd = divmod(first, method.samples)
+    lcg = lcg.advanced(skipped * method.words)
+    starts = np.array([odd], np.uint64)
+    for extent, step in lattice:
+        starts = (np.arange(extent, dtype=np.uint64)[:, None] * step + starts).ravel()
+    groups, odds = np.divmod(starts, method.samples)
+    count = _words_for(method, int(odds.max()) + length)
+    reach = int(groups[-1]) * method.words + count
+    if reach <= min(_JUMP_COST * len(groups), 8 * BLOCK_WORDS):
+        places = groups.view(np.int64)[:, None] * method.words + np.arange(count)
+        rows = words.consecutive(lcg, 0, reach)[places]
+    else:
+        rows = words.scattered(lcg, groups, method.words, count)
+    samples = method.reference(rows.ravel()).reshape(len(rows), -1)
+    if odds.any():
+        return np.where(odds[:, None], samples[:, 1 : length + 1], samples[:, :length])
+    return samples[:, :length]
+
+
+def _batched(method: Method, seeds: HostArray, moved: Lcg, first: int, length: int) -> HostArray:
+    groups, odd = divmod(first, method.samples)
+    jump_sum = moved.advanced(groups * method.words).state
+    rows = words.batched(seeds, jump_sum, _words_for(method, odd + length))
+    return method.reference(rows.ravel()).reshape(len(rows), -1)[:, odd : odd + length]
+
+
+def _samples(job: Job) -> HostArray:
+    method, span = job.recipe.method, job.span
+    if span.steps is None:
+        return _consecutive(method, span.lcg, span.first, math.prod(job.shape) * job.recipe.width)
+    length, lattice = job.runs()
+    if span.seeds is not None:
+        return _batched(method, span.seeds.host, span.lcg, span.first, length)
+    if lattice:
+        return _scattered(method, span.lcg, span.first, length, lattice)
+    return _consecutive(method, span.lcg, span.first, length)
+
+
+@np.errstate(all="ignore")  # As on the GPU, a value too large for its dtype becomes infinite.
+def _fill_block(job: Job, out: HostArray) -> None:
+    law = job.recipe.law
+    samples = _samples(job).reshape((job.shape or (1,)) + law.row)
+    out[...] = law.reference(samples, *job.parameters).reshape(out.shape)
+
+
+class CpuBackend:
+    name = "cpu"
+
+    def is_current(self) -> bool:
+        return True
+
+    def session(
+        self, out: Borrowed | None, inputs: Sequence[Borrowed]
+    ) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+    def admit(self, refusal: str | None) -> bool:
+        return False
+
+    def borrow(self, array: object, name: str) -> Borrowed:
+        raise ValueError(f"{name} is on a GPU, but the generator is on the CPU")
+
+    def empty(self, shape: Shape, dtype: Dtype) -> HostArray:
+        dtypes.check_addressable(shape, dtype)
+        return np.empty(shape, dtype)
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
+
+    def to_host(self, array: HostArray) -> HostArray:
+        return array
+
+    def wait(self) -> None:
+        pass
+
+    def fill(self, job: Job, out: HostArray) -> None:
+        recipe = job.recipe
+        limit = BLOCK_WORDS * recipe.method.samples // (recipe.method.words * recipe.width)
+        if math.prod(job.shape) <= limit:
+            _fill_block(job, out)
+            return
+        blocks = Blocks(job.shape, limit)
+
+        def fill_block(number: int) -> None:
+            index = blocks[number]
+            _fill_block(job.part(index), block_of(out, index))
+
+        threads.for_each(len(blocks), fill_block, threads.cores())
+
+
+CPU = CpuBackend()

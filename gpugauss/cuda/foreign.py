@@ -1,0 +1,86 @@
+"""Viewing other libraries' GPU arrays as CuPy arrays, with the stream that their owner works on."""
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpugauss import arrays, dtypes
+from gpugauss.backend import Borrowed
+from gpugauss.cuda.gpu import Gpu
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_LEGACY_STREAM = 1  # The exchange protocols name the null stream 1.
+
+_capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _check_device(gpu: Gpu, index: int, name: str) -> None:
+    if index != gpu.index:
+        raise ValueError(f"{name} is on cuda:{index}, but the generator is on cuda:{gpu.index}")
+
+
+def _tensor(gpu: Gpu, tensor: Any) -> Borrowed:
+    # Neither exchange protocol names a tensor's stream or takes one that requires grad.
+    dtype = dtypes.named(tensor.dtype)
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    index = tensor.device.index
+    array = gpu.wrap(tensor.data_ptr(), tuple(tensor.shape), dtype, strides, tensor, index)
+    queue = sys.modules["torch"].cuda.current_stream(index).cuda_stream
+    return Borrowed(array, gpu.foreign_queue(queue))
+
+
+def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) -> Borrowed:
+    if interface.get("mask") is not None:
+        raise TypeError(f"{name} is a masked array, which is not supported")
+    pointer, read_only = interface["data"]
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    array = gpu.wrap(pointer, shape, dtype, interface.get("strides"), owner)
+    queue = interface.get("stream")
+    return Borrowed(array, queue and gpu.foreign_queue(queue), not queue, read_only)
+
+
+def _is_writable(capsule: object) -> bool:
+    """Read the flags that CuPy ignores. As for NumPy, a capsule without them is read-only."""
+    if not _capsule_is(capsule, b"dltensor_versioned"):
+        return False
+    flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor_versioned") + 24)
+    return not flags.value & 0b11  # read-only, or a copy
+
+
+def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
+    kind, index = owner.__dlpack_device__()
+    if kind not in _DLPACK_CUDA_DEVICES:
+        raise TypeError(f"{name} is on neither the CPU nor a CUDA device (DLPack type {int(kind)})")
+    _check_device(gpu, index, name)
+    queue = gpu.current_queue()
+    try:
+        capsule = owner.__dlpack__(stream=queue.ptr or _LEGACY_STREAM, max_version=(1, 0))
+    except TypeError:  # a producer from before DLPack 1.0
+        capsule = owner.__dlpack__(stream=queue.ptr or _LEGACY_STREAM)
+    read_only = not _is_writable(capsule)
+    # DLPack orders only the owner's earlier work, so the draw must finish before it returns.
+    return Borrowed(gpu.from_dlpack(capsule), unordered=True, read_only=read_only)
+
+
+def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:
+    if isinstance(owner, gpu.array_type):
+        borrowed = Borrowed(owner)
+    elif arrays.is_tensor(owner):
+        borrowed = _tensor(gpu, owner)
+    elif (interface := getattr(owner, "__cuda_array_interface__", None)) is not None:
+        borrowed = _interface(gpu, owner, interface, name)
+    else:
+        borrowed = _dlpack(gpu, owner, name)
+    array = borrowed.array
+    _check_device(gpu, array.data.device_id, name)
+    unit = array.itemsize // 2 if array.dtype.kind == "c" else array.itemsize
+    if array.data.ptr % unit or any(stride % unit for stride in array.strides):
+        raise ValueError(f"{name} has elements at addresses that are no multiple of their size")
+    return borrowed

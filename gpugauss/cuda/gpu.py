@@ -1,0 +1,156 @@
+"""The only module that calls CuPy. Work goes to CuPy's current stream, on the current device.
+
+A CUDA stream is called a queue here, to keep it apart from the stream of random words.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpugauss.dtypes import Array, Dtype, HostArray, Shape
+
+Queue = Any
+Kernel = Callable[[tuple[int], tuple[int], tuple[Any, ...]], None]
+
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+NO_DEVICE = 100  # cudaErrorNoDevice
+INITIALIZATION_ERROR = 3  # cudaErrorInitializationError, as after a fork
+_CAPTURE_IMPLICIT = 906  # cudaErrorStreamCaptureImplicit
+_WAIT_EXTERNAL = 1  # cudaEventWaitExternal
+
+
+class _Handle:
+    """A bare cudaStream_t, in the protocol that CuPy takes foreign streams by."""
+
+    def __init__(self, pointer: int) -> None:
+        self._pointer = pointer
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._pointer
+
+
+class Cuda:
+    """CuPy, and what it says of the machine."""
+
+    def __init__(self) -> None:
+        import cupy
+
+        self._cupy = cupy
+        self._runtime = cupy.cuda.runtime
+        self.version: str = cupy.__version__
+        self.current_device: Callable[[], int] = self._runtime.getDevice
+        self.device_count: Callable[[], int] = self._runtime.getDeviceCount
+
+
+class Gpu(Cuda):
+    """One device."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.index = index
+        self.array_type: type = self._cupy.ndarray
+        self.empty: Callable[[Shape, Dtype], Array] = self._cupy.ndarray
+        self._current_queue = self._cupy.cuda.get_current_stream
+
+    def selected(self) -> contextlib.AbstractContextManager[object]:
+        return self._cupy.cuda.Device(self.index)  # type: ignore[no-any-return]
+
+    def describe(self) -> dict[str, str]:
+        properties = self._runtime.getDeviceProperties(self.index)
+        return {
+            "name": properties["name"].decode(),
+            "compute capability": f"{properties['major']}.{properties['minor']}",
+            "memory": f"{properties['totalGlobalMem'] / 2**30:.1f} GiB",
+            "CuPy": self.version,
+            "NVRTC": "{}.{}".format(*self._cupy.cuda.nvrtc.getVersion()),
+        }
+
+    def compile(self, source: str, name: str) -> Kernel:
+        """Return the loaded function itself, which skips RawKernel's look-up on every launch."""
+        return self._cupy.RawKernel(source, name).kernel  # type: ignore[no-any-return]
+
+    # Memory
+
+    def upload(self, host: HostArray, wait: bool = False) -> Array:
+        """Copy to the device. Unless it waits, nothing may change `host` afterwards."""
+        return self._cupy.array(host, order="C", blocking=wait)
+
+    def download(self, array: Array) -> HostArray:
+        return array.get()  # type: ignore[no-any-return]
+
+    def wrap(
+        self,
+        pointer: int,
+        shape: Shape,
+        dtype: Dtype,
+        strides: Shape | None,
+        owner: object,
+        device: int = -1,
+    ) -> Array:
+        """View memory that `owner` keeps alive. CUDA is asked for its device if none is given."""
+        cuda = self._cupy.cuda
+        memory = cuda.UnownedMemory(pointer, 0, owner, device if pointer else self.index)
+        return self._cupy.ndarray(shape, dtype, cuda.MemoryPointer(memory, 0), strides)
+
+    def from_dlpack(self, capsule: object) -> Array:
+        return self._cupy.from_dlpack(capsule)
+
+    def pinned(self, size: int) -> HostArray:
+        return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def is_pinned(self, address: int) -> bool:
+        return bool(
+            self._runtime.pointerGetAttributes(address).type == self._runtime.memoryTypeHost
+        )
+
+    def copy_to_host(self, array: Array, host: HostArray) -> None:
+        """Copy between contiguous arrays, and wait."""
+        queue, runtime = self.current_queue(), self._runtime
+        runtime.memcpyAsync(
+            host.ctypes.data, array.data.ptr, host.nbytes, runtime.memcpyDeviceToHost, queue.ptr
+        )
+        queue.synchronize()
+
+    def mix(self, z: Array, factor: Array, mean: Array, out: Array) -> None:
+        """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""
+        product = self._cupy.matmul(z, factor.T).reshape(out.shape)
+        if out.dtype == product.dtype:
+            self._cupy.add(product, mean, out=out)
+        else:
+            product += mean
+            out[...] = product
+
+    # Queues
+
+    def current_queue(self) -> Queue:
+        return self._current_queue(self.index)
+
+    def new_queue(self) -> Queue:
+        return self._cupy.cuda.Stream(non_blocking=True)
+
+    def foreign_queue(self, pointer: int) -> Queue:
+        return self._cupy.cuda.Stream.from_external(_Handle(pointer))
+
+    def is_capturing(self, queue: Queue) -> bool | None:
+        """Return None for the null stream while a stream that it would wait for captures."""
+        try:
+            return self._runtime.streamIsCapturing(queue.ptr)  # type: ignore[no-any-return]
+        except self._runtime.CUDARuntimeError as error:
+            if error.status == _CAPTURE_IMPLICIT:
+                return None
+            raise
+
+    def new_event(self) -> Any:
+        return self._cupy.cuda.Event(disable_timing=True)
+
+    def order(self, first: Queue, then: Queue) -> None:
+        then.wait_event(first.record(self.new_event()))
+
+    def wait_in_graph(self, queue: Queue, event: Any) -> None:
+        """Make each replay of the graph being captured wait for the event's latest record."""
+        self._runtime.streamWaitEvent(queue.ptr, event.ptr, _WAIT_EXTERNAL)
+
+    def synchronize(self) -> None:
+        self._runtime.deviceSynchronize()

@@ -1,0 +1,123 @@
+"""Writing out one variant of the fill kernel, and the layout of its argument.
+
+Both come from one list of parts, so they cannot fall out of step.
+"""
+
+import math
+import struct
+from typing import NamedTuple
+
+from gpugauss import dtypes
+from gpugauss.cuda import source
+from gpugauss.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Dtype
+from gpugauss.recipes import Recipe
+
+BLOCK_BITS = 8
+
+
+class Part(NamedTuple):
+    """An argument of `gpugauss::fill`: its C++ type, and its fields in `struct`'s notation."""
+
+    type: str
+    format: str = ""
+
+
+GIVEN = Part("Given", "32sQ")
+BATCHED = Part("Batched", "32sQQ")
+STORED = Part("Stored", "QQQ")
+_PLAN = Part("Plan", "5Q32s24s")
+
+
+class Layout(NamedTuple):
+    """How a fill addresses its operands. Strided ones are (dtype, innermost stride's class)."""
+
+    may_shift: bool = False
+    axes: int = 0  # 0 when no operand has strides
+    wide: bool = False  # whether an index needs 64 bits
+    out_inner: int | None = None  # None for a dense output
+    parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
+
+
+def sliced(axes: int) -> Part:
+    return Part(f"Sliced<{axes}>", f"32sQ{2 * axes}Q")
+
+
+def c_type(dtype: Dtype) -> str:
+    floats = {FLOAT64: "double", FLOAT32: "float", FLOAT16: "Half", BFLOAT16: "Bfloat16"}
+    if dtype in floats:
+        return floats[dtype]
+    integer = {1: "char", 2: "short", 4: "int", 8: "long long"}[dtype.itemsize]
+    return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {integer}"
+
+
+def vector_length(recipe: Recipe) -> int:
+    """Return how many samples a thread makes at once: 16 bytes' worth, or whole rows."""
+    samples = 16 // recipe.element.itemsize
+    if not recipe.dimension:
+        return samples
+    group = math.lcm(recipe.dimension, 2)
+    whole_vectors = math.lcm(group, samples)
+    return whole_vectors if whole_vectors <= 16 else group
+
+
+def _method(recipe: Recipe) -> Part:
+    if not (dimension := recipe.dimension):
+        return Part(recipe.method.device_type)
+    working = dtypes.working(recipe.dtype)
+    size = dimension * (dimension + 1) * working.itemsize
+    return Part(f"Correlated<{c_type(working)}, {dimension}>", f"{size}s")
+
+
+def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
+    def strided(dtype: Dtype, inner: int) -> Part:
+        return Part(f"Strided<{c_type(dtype)}, {layout.axes}, {inner}>", f"Q{layout.axes}q")
+
+    parts = [Part("Flat")]
+    if layout.axes:
+        parts = [
+            Part(f"Grid<{'u64' if layout.wide else 'u32'}, {layout.axes}>", f"{2 * layout.axes}Q")
+        ]
+    if layout.out_inner is None:
+        parts.append(Part(f"Dense<{c_type(recipe.element)}, {str(layout.may_shift).lower()}>", "Q"))
+    else:
+        parts.append(strided(recipe.element, layout.out_inner))
+    for place, name in enumerate(recipe.law.names):
+        if layout.parameters and (array := layout.parameters[place]):
+            parts.append(strided(*array))
+        elif name in recipe.law.exact or dtypes.working(recipe.dtype) == FLOAT64:
+            parts.append(Part("Scalar<double>", "d"))
+        else:
+            parts.append(Part("Scalar<float>", "f4x"))
+    return parts
+
+
+def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, struct.Struct]:
+    """Return the source of the kernel `gpugauss_fill`, and the layout of its one argument."""
+    parts = [_PLAN, origin, _method(recipe), *_operands(recipe, layout)]
+    argument = struct.Struct("<" + "".join(part.format for part in parts))
+    fields = "".join(f"  {part.type} part{i};\n" for i, part in enumerate(parts) if part.format)
+    passed = ", ".join(
+        f"launch.part{i}" if part.format else f"{part.type}{{}}" for i, part in enumerate(parts)
+    )
+    law, method = recipe.law, recipe.method
+    # Long loop bodies gain nothing from unrolling, and need more registers than 64.
+    is_short = law.header == "laws.cuh" and method.words <= 2 and not layout.axes
+    unroll, blocks_at_once = (4, 4) if is_short else (1, 2)
+    text = f"""{source.inlined("fill.cuh", "laws.cuh", method.header, law.header)}
+using namespace gpugauss;
+struct Launch {{
+{fields}}};
+static_assert(sizeof(Launch) == {argument.size} && kBlockBits == {BLOCK_BITS});
+extern "C" __global__ void __launch_bounds__(kBlockThreads, {blocks_at_once})
+gpugauss_fill(const Launch launch) {{
+  fill<{law.device_type}<{c_type(recipe.element)}>, {vector_length(recipe)}, {unroll}>({passed});
+}}
+"""
+    return text, argument
+
+
+def single_thread_kernel(action: str) -> str:
+    """Return the source of the kernel `gpugauss_move`, which runs a struct of advance.cuh."""
+    return f"""{source.inlined("advance.cuh")}
+extern "C" __global__ void gpugauss_move(const gpugauss::{action} action) {{ action(); }}
+"""

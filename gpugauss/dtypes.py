@@ -1,0 +1,55 @@
+"""The element types of a draw."""
+
+import math
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Dtype: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = NDArray[Any]
+Array: TypeAlias = Any  # a NumPy or CuPy array; CuPy ships no types that we can rely on
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT64, FLOAT32, FLOAT16 = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.float16)
+BFLOAT16: Dtype = np.dtype(ml_dtypes.bfloat16)
+COMPLEX128, COMPLEX64 = np.dtype(np.complex128), np.dtype(np.complex64)
+UINT64 = np.dtype(np.uint64)
+
+REAL: tuple[Dtype, ...] = (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)
+COMPLEX: tuple[Dtype, ...] = (COMPLEX128, COMPLEX64)
+
+
+def named(dtype: object) -> Dtype:
+    """Return the dtype that a caller means, in NumPy's spelling or PyTorch's."""
+    name: Any = dtype
+    if type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    try:
+        return np.dtype(name)  # type: ignore[no-any-return]
+    except (TypeError, ValueError, SyntaxError):
+        raise TypeError(f"dtype {dtype!r} is not a data type that NumPy knows") from None
+
+
+def one_of(dtype: object, allowed: tuple[Dtype, ...]) -> Dtype:
+    """Return `dtype`, which must be among `allowed`; None stands for the first of them."""
+    chosen = allowed[0] if dtype is None else named(dtype)
+    if chosen not in allowed:
+        raise TypeError(f"dtype must be one of {', '.join(map(str, allowed))}, not {chosen}")
+    return chosen
+
+
+def working(dtype: Dtype) -> Dtype:
+    """Return the real type that values of `dtype` are computed in."""
+    return FLOAT64 if dtype in (FLOAT64, COMPLEX128) else FLOAT32
+
+
+def is_real_number(dtype: Dtype) -> bool:
+    return dtype.kind in "biuf" or dtype == BFLOAT16
+
+
+def check_addressable(shape: Shape, dtype: Dtype) -> None:
+    """Refuse an array whose size in bytes would overflow in the allocator."""
+    if math.prod(shape) * dtype.itemsize >= 1 << 62:
+        raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")

@@ -1,0 +1,26 @@
+"""What to tell a user who lacks an optional dependency."""
+
+import importlib
+from types import ModuleType
+
+# The packages themselves are named, as in pyproject.toml, so that the command works however
+# gpugauss was installed.
+REQUIREMENTS = {
+    "cuda12": ["cupy-cuda12x>=14.2", "cuda-toolkit[nvrtc,cudart,cublas]==12.*"],
+    "cuda13": ["cupy-cuda13x>=14.2", "cuda-toolkit[nvrtc,cudart,cublas]==13.*"],
+    "dask": ["dask[array]>=2025.1"],
+    "plot": ["matplotlib>=3.9"],
+}
+
+
+def install_hint(extra: str) -> str:
+    packages = " ".join(f'"{requirement}"' for requirement in REQUIREMENTS[extra])
+    return f"install the extra '{extra}' with: pip install {packages}"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ImportError(f"{cause}; {install_hint(extra)}") from None

@@ -1,0 +1,77 @@
+"""Streaming a lazy array to a file or a pipe, in constant memory."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+import numpy as np
+
+from gpugauss.dtypes import Dtype, HostArray, Shape
+from gpugauss.files import atomic, formats
+from gpugauss.job import Blocks, Index
+
+Progress = Callable[[int], object]  # is told of each further count of samples written
+
+
+class Readable(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> Dtype: ...
+
+    def read(self, key: Any, out: HostArray) -> HostArray: ...
+
+
+def _blocks(array: Readable, limit: int) -> Iterator[tuple[Index, HostArray]]:
+    """Yield the blocks in order, making each while the caller writes the one before."""
+    size = math.prod(array.shape)
+    if not size:
+        return
+    blocks = Blocks(array.shape, limit)
+    buffers = np.empty((2, min(limit, size)), array.dtype)
+
+    def make(number: int) -> tuple[Index, HostArray]:
+        index = blocks[number]
+        shape = tuple(cut.stop - cut.start for cut in index)
+        return index, array.read(index, buffers[number % 2, : math.prod(shape)].reshape(shape))
+
+    block = make(0)  # on the caller's thread, where a CUDA graph capture is noticed
+    with ThreadPoolExecutor(1) as maker:
+        for number in range(1, len(blocks)):
+            following = maker.submit(make, number)
+            yield block
+            block = following.result()
+    yield block
+
+
+def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Progress) -> None:
+    file.write(form.header())
+    for index, block in _blocks(array, form.block_elements):
+        file.write(form.encode(block, index))
+        progress(block.size)
+
+
+def _expected_bytes(array: Readable, form: formats.Format) -> int:
+    """Return the file's size, which for text is judged by its first values."""
+    size = math.prod(array.shape)
+    for index, block in _blocks(array, 4096):
+        return len(form.header()) + -(-len(form.encode(block, index)) * size // block.size)
+    return 0
+
+
+@contextlib.contextmanager
+def destination(
+    array: Readable, target: Path | BinaryIO, overwrite: bool
+) -> Iterator[Callable[[Progress], None]]:
+    """Refuse a target that will not do, or yield the call that writes it. A pipe gets text."""
+    if not isinstance(target, Path):
+        yield functools.partial(_write, array, formats.Text(array.shape, array.dtype), target)
+        return
+    form = formats.for_suffix(target.suffix, array.shape, array.dtype)
+    with atomic.replacing(target, overwrite, _expected_bytes(array, form)) as file:
+        yield functools.partial(_write, array, form, file)

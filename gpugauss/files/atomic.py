@@ -1,0 +1,76 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@contextlib.contextmanager
+def _removed_on_signal(path: Path) -> Iterator[None]:
+    """Remove a file before a signal ends the process, which would run no `finally`."""
+
+    def remove_and_end(number: int, _: object) -> None:
+        path.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    taken = []
+    if threading.current_thread() is threading.main_thread():  # No other thread may set handlers.
+        taken = [number for number in _ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, remove_and_end)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _check_target(path: Path, overwrite: bool) -> None:
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise OSError(errno.EINVAL, "it is not a regular file", str(path))
+    if not overwrite:
+        raise FileExistsError(errno.EEXIST, "it exists; overwrite=True replaces it", str(path))
+    if not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only", str(path))
+
+
+@contextlib.contextmanager
+def replacing(path: Path, overwrite: bool, expected_bytes: int = 0) -> Iterator[BinaryIO]:
+    """Yield a hidden file beside `path`, which takes its place if the body succeeds."""
+    path = Path(os.path.realpath(path))  # A symbolic link stays, and its target is replaced.
+    _check_target(path, overwrite)
+    if not path.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "no such folder", str(path.parent))
+    if expected_bytes > (free := shutil.disk_usage(path.parent).free):
+        shortage = f"it needs {expected_bytes:,} bytes, and the disk has {free:,} free"
+        raise OSError(errno.ENOSPC, shortage, str(path))
+    partial = path.with_name(f".gpugauss-{secrets.token_hex(8)}.part")
+    with _removed_on_signal(partial):
+        try:
+            with partial.open("xb") as file:
+                if replaces := path.exists():
+                    shutil.copymode(path, partial)
+                yield file
+                if replaces:  # A crash must not leave an empty file where the old one was.
+                    file.flush()
+                    os.fsync(file.fileno())
+            _check_target(path, overwrite)  # It may have appeared meanwhile.
+            partial.replace(path)
+        except OSError as error:
+            if error.errno and error.filename in (None, str(partial)):
+                error.filename = str(path)
+            raise
+        finally:
+            partial.unlink(missing_ok=True)

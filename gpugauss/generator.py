@@ -1,0 +1,263 @@
+"""The generator that users hold."""
+
+import math
+import operator
+import threading
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.random import SeedSequence
+
+from gpugauss import covariance, devices, recipes, state, thread_streams
+from gpugauss.arguments import Parameter, Size
+from gpugauss.backend import Backend
+from gpugauss.cuda.backend import CudaBackend
+from gpugauss.cuda.capturable import DeviceStream
+from gpugauss.dtypes import Array
+from gpugauss.lazy import LazyArray
+from gpugauss.sampler import Sampler
+from gpugauss.state import Seed
+from gpugauss.stream import Position, Stream
+
+if TYPE_CHECKING:
+    from gpugauss.thread_streams import Streams
+
+
+def _integer(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
+class Generator(Sampler):
+    """A position in one seed's sequence of samples. Threads may share it.
+
+    A generator on a GPU returns CuPy arrays, and one on the CPU NumPy arrays. With no `size` and
+    scalar parameters, a draw returns a Python scalar. A draw that is refused does not move it.
+
+    >>> gpugauss.Generator(42, device="cpu").standard_normal(2).round(6)
+    array([0.896807, 0.038368])
+    """
+
+    _stream: Stream | DeviceStream
+
+    def __init__(
+        self, seed: Seed = None, *, device: str = "auto", capturable: bool = False
+    ) -> None:
+        self._start(*state.seeded(seed), device, devices.backend(device), bool(capturable))
+
+    def _start(
+        self,
+        position: Position,
+        sequence: SeedSequence | None,
+        request: str,
+        backend: Backend,
+        capturable: bool,
+    ) -> Self:
+        self._sequence = sequence
+        self._spawn_lock = threading.Lock()
+        self._request = request
+        self._backend = backend
+        self._capturable = capturable
+        if capturable and isinstance(backend, CudaBackend):
+            self._stream = DeviceStream(backend, position)
+        else:
+            self._stream = Stream(position)
+        return self
+
+    def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
+        blank = object.__new__(type(self))
+        return blank._start(position, sequence, self._request, self._backend, self._capturable)
+
+    def __repr__(self) -> str:
+        return f"Generator(device={self.device!r}{', capturable=True' * self._capturable})"
+
+    def random(self, size: Size = None, dtype: object = None, out: Array = None) -> Any:
+        """Draw uniforms in [0, 1), in float64 or float32: NumPy's, for `PCG64DXSM(seed)`.
+
+        >>> gpugauss.default_rng(42).random()
+        0.6684007764691958
+        """
+        return self._sample(recipes.random, (), size, dtype, out)
+
+    def uniform(
+        self,
+        low: Parameter = 0.0,
+        high: Parameter = 1.0,
+        size: Size = None,
+        *,
+        dtype: object = None,
+        out: Array = None,
+    ) -> Any:
+        """Draw uniforms in [low, high), in float64 or float32. The bounds broadcast.
+
+        >>> round(gpugauss.default_rng(42).uniform(-1, 1), 6)
+        0.336802
+        """
+        return self._sample(recipes.uniform, (low, high), size, dtype, out)
+
+    def random_raw(self, size: Size = None) -> Any:
+        """Draw the stream's 64-bit words: those of `numpy.random.PCG64DXSM(seed)`.
+
+        >>> hex(gpugauss.default_rng(42).random_raw())
+        '0xab1c50338e63481d'
+        """
+        return self._draw(recipes.RAW, (), None, size, None, None)
+
+    def lognormal(
+        self,
+        mean: Parameter = 0.0,
+        sigma: Parameter = 1.0,
+        size: Size = None,
+        *,
+        dtype: object = None,
+        out: Array = None,
+    ) -> Any:
+        """Draw the exponential of `normal(mean, sigma)`, in one pass.
+
+        >>> round(gpugauss.default_rng(42).lognormal(), 6)
+        2.451762
+        """
+        return self._sample(recipes.lognormal, (mean, sigma), size, dtype, out)
+
+    def truncated_normal(
+        self,
+        loc: Parameter = 0.0,
+        scale: Parameter = 1.0,
+        size: Size = None,
+        *,
+        low: Parameter = -math.inf,
+        high: Parameter = math.inf,
+        dtype: object = None,
+        out: Array = None,
+    ) -> Any:
+        """Draw `normal(loc, scale)` conditioned on lying in [low, high], by its quantile function.
+
+        The bounds are in the data's units, not in sigmas. All four parameters broadcast.
+
+        >>> round(gpugauss.default_rng(42).truncated_normal(low=1000), 6)
+        1000.001104
+        """
+        return self._sample(recipes.truncated_normal, (loc, scale, low, high), size, dtype, out)
+
+    def multivariate_normal(
+        self,
+        mean: Parameter,
+        cov: Parameter,
+        size: Size = None,
+        *,
+        dtype: object = None,
+        out: Array = None,
+    ) -> Array:
+        """Draw vectors with this mean and covariance, in an array of shape `(*size, len(mean))`.
+
+        `cov` may be singular. One that is asymmetric, indefinite or not finite is a ValueError.
+
+        >>> gpugauss.default_rng(42).multivariate_normal([0, 0], [[1, 1], [1, 4]], 5).shape
+        (5, 2)
+        """
+        target = None
+        if out is not None:
+            target, dtype = self._target(out, dtype)
+        mixing = covariance.mixing(mean, cov, dtype, self._backend)
+        recipe = recipes.multivariate_normal(dtype, len(mixing.mean))
+        return self._draw(recipe, (mixing,), None, size, out, target)
+
+    def lazy_normal(
+        self,
+        loc: Parameter = 0.0,
+        scale: Parameter = 1.0,
+        size: Size = None,
+        *,
+        dtype: object = None,
+        method: str = "box-muller",
+        terms: int | None = None,
+    ) -> LazyArray:
+        """Reserve what `normal` would draw, as an array that makes only the parts asked of it.
+
+        >>> noise = gpugauss.default_rng(42).lazy_normal(size=(10**6, 10**6))
+        >>> noise[:, 7].shape
+        (1000000,)
+        """
+        recipe = recipes.normal(dtype, method, terms)
+        parameters, common = self._checked(recipe, (loc, scale))
+        shape = self._shape(recipe, common, size, None)
+        return LazyArray.reserve(
+            self._backend, self._request, self._stream, recipe, (method, terms), parameters, shape
+        )
+
+    def streams(self) -> "Streams":
+        """Take four words, and return independent streams for the threads of your own kernel.
+
+        >>> gpugauss.default_rng(42).streams().generator(7).standard_normal(3).shape
+        (3,)
+        """
+        return thread_streams.derive(self._backend, self._request, self._stream)
+
+    def advance(self, words: int) -> Self:
+        """Skip `words` words of the stream, or go back if negative. Any spare sample is dropped.
+
+        >>> hex(gpugauss.default_rng(42).advance(3).random_raw())
+        '0x5f0a84270b80eabc'
+        """
+        self._stream.advance(_integer(words, "words"))
+        return self
+
+    def spawn(self, n_children: int) -> list[Self]:
+        """Return independent generators, by `SeedSequence.spawn`. This one does not move.
+
+        >>> len(gpugauss.default_rng(42).spawn(4))
+        4
+        """
+        count = _integer(n_children, "n_children")
+        if self._sequence is None:
+            raise TypeError("this generator has no SeedSequence, so it cannot spawn")
+        with self._spawn_lock:
+            room = 2**32 - 1 - self._sequence.n_children_spawned
+            if not 0 <= count <= room:
+                raise ValueError(f"n_children must be from 0 to {room}, not {count}")
+            children = self._sequence.spawn(count)
+        return [self._sibling(state.seeded(child)[0], child) for child in children]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The position and what `spawn` needs, as a JSON-ready dict. Assign it to go back there.
+
+        >>> rng = gpugauss.default_rng()
+        >>> saved, first = rng.state, rng.normal()
+        >>> rng.state = saved
+        >>> rng.normal() == first
+        True
+        """
+        return state.dump(self._stream.tell(), self._sequence)
+
+    @state.setter
+    def state(self, saved: dict[str, Any]) -> None:
+        position, sequence = state.load(saved)
+        self._stream.seek(position)
+        self._sequence = sequence
+
+    def __copy__(self) -> Self:
+        return self._sibling(*state.load(self.state))
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"state": self.state, "device": self._request, "capturable": self._capturable}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        position, sequence = state.load(saved["state"])
+        backend = devices.backend_or_cpu(saved["device"])
+        self._start(position, sequence, saved["device"], backend, saved["capturable"])
+
+
+def default_rng(seed: Seed = None, *, device: str = "auto", capturable: bool = False) -> Generator:
+    """Return a generator for a seed: None, a non-negative integer, a list of them, a SeedSequence.
+
+    `device` is "auto" (a GPU if one works, else the CPU), "cpu", "cuda" or "cuda:N". With
+    `capturable`, the position lives on the GPU, and draws can be captured in a CUDA graph.
+
+    >>> gpugauss.default_rng(42).standard_normal((2, 3), dtype="float32").shape
+    (2, 3)
+    """
+    return Generator(seed, device=device, capturable=capturable)

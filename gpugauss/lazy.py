@@ -1,0 +1,241 @@
+"""Arrays of samples that are made on demand."""
+
+import hashlib
+import math
+import operator
+import os
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gpugauss import arrays, devices, extras, files, recipes, sampler, state
+from gpugauss.backend import Backend, Borrowed
+from gpugauss.cpu.backend import CPU
+from gpugauss.cuda.capturable import DeviceStream
+from gpugauss.dtypes import Array, Dtype, HostArray, Shape
+from gpugauss.indexing import select
+from gpugauss.job import Job, Span
+from gpugauss.recipes import Recipe
+from gpugauss.stream import Position, Stream
+
+_NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
+
+
+class LazyArray:
+    """What `Generator.lazy_normal` reserved. Any part is bit for bit that part of the whole.
+
+    Index it with integers, slices, None and an ellipsis to get a CuPy array, or a NumPy array on
+    the CPU. `numpy.asarray` gives the whole on the host.
+
+    >>> a = gpugauss.default_rng(42).lazy_normal(size=(10**9, 10**9))
+    >>> round(float(a[0, 0]), 6), a[-1, ::10**8].shape
+    (0.896807, (10,))
+    """
+
+    _job: Job
+    _method: tuple[str, int | None]  # its name and terms
+    _request: str
+    _backend: Backend
+
+    @classmethod
+    def reserve(
+        cls,
+        backend: Backend,
+        request: str,
+        stream: Stream | DeviceStream,
+        recipe: Recipe,
+        method: tuple[str, int | None],
+        parameters: tuple[Any, ...],
+        shape: Shape,
+    ) -> Self:
+        """Take the next samples of a stream. Call `Generator.lazy_normal` instead."""
+        with backend.session(None, [p for p in parameters if type(p) is Borrowed]):
+            backend.admit(_NOT_CAPTURABLE)
+            # Copies, so that the values stay the same whatever happens to the caller's arrays.
+            kept = tuple(
+                sampler.with_axes(np.array(backend.to_host(p.array)), shape)
+                if type(p) is Borrowed
+                else p
+                for p in parameters
+            )
+        span = stream.reserve(recipe.method, math.prod(shape) * recipe.width)
+        array = object.__new__(cls)
+        array._job = Job(recipe, span, kept, shape)
+        array._method, array._request, array._backend = method, request, backend
+        return array
+
+    @property
+    def shape(self) -> Shape:
+        """The extents.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).shape
+        (2, 3)
+        """
+        return self._job.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).ndim
+        2
+        """
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).size
+        6
+        """
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> Dtype:
+        """The element type.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=2).dtype
+        dtype('float64')
+        """
+        return self._job.recipe.dtype
+
+    @property
+    def device(self) -> str:
+        """Where the samples are made: "cpu" or "cuda:N".
+
+        >>> gpugauss.default_rng(1, device="cpu").lazy_normal(size=2).device
+        'cpu'
+        """
+        return self._backend.name
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a lazy array with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"LazyArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    def __getitem__(self, key: Any) -> Array:
+        return self.read(key)[()]
+
+    def read(self, key: Any = ..., out: HostArray | None = None) -> Array:
+        """Return `self[key]`, written to the NumPy array `out` if one is given.
+
+        From a GPU this reaches the host without ever holding the whole part on the device.
+
+        >>> a = gpugauss.default_rng(42).lazy_normal(size=10**12)
+        >>> a.read(np.s_[:2], np.empty(2)).round(6)
+        array([0.896807, 0.038368])
+        """
+        selection = select(key, self.shape)
+        if out is not None and not (
+            isinstance(out, np.ndarray) and (out.shape, out.dtype) == (selection.shape, self.dtype)
+        ):
+            raise ValueError(
+                f"out must be a NumPy array of {self.dtype} and shape {selection.shape}"
+            )
+        backend = self._backend
+        with backend.session(None, ()):
+            backend.admit(_NOT_CAPTURABLE)
+            if out is None:
+                array = backend.empty(selection.shape, self.dtype)
+            else:
+                array = arrays.borrow_out(out, backend).array
+            if array.size:
+                backend.fill(self._job.part(selection.forward), array[selection.view])
+        return array if out is None else out
+
+    def __array__(self, dtype: Dtype | None = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a lazy array stores nothing, so NumPy cannot view it without a copy")
+        whole: HostArray = self.read(out=CPU.empty(self.shape, self.dtype))
+        return whole if dtype is None else whole.astype(dtype, copy=False)
+
+    def batches(self, rows: int) -> Iterator[Array]:
+        """Iterate along the first axis, `rows` at a time. The last batch may be shorter.
+
+        >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
+        [2, 2, 1]
+        """
+        if operator.index(rows) < 1:
+            raise ValueError(f"rows must be at least 1, not {rows}")
+        return (self[start : start + rows] for start in range(0, len(self), rows))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Stream the array to a file, in constant memory. The file appears only when whole.
+
+        The suffix picks the format: .npy, raw .bin, or text (.txt, .dat, .csv).
+
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gpugauss.default_rng(1).lazy_normal(size=(5, 3)).save(f"{folder}/z.npy")
+        ...     np.load(f"{folder}/z.npy").shape
+        (5, 3)
+        """
+        with files.destination(self, Path(path), overwrite) as write:
+            write(lambda _: None)
+
+    def to_dask(self, chunks: Any = "auto") -> Any:
+        """Return a Dask array of the same values, with CuPy chunks if this array is on a GPU.
+
+        Each worker makes its chunks on its own current GPU.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=(100, 100)).to_dask(50).numblocks
+        (2, 2)
+        """
+        dask_array = extras.require("dask.array", "dask")
+        with self._backend.session(None, ()):
+            meta = self._backend.empty((0,) * self.ndim, self.dtype)
+        return dask_array.from_array(
+            ChunkSource(self), chunks, asarray=False, fancy=False, meta=meta, inline_array=True
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        recipe, span, parameters, shape = self._job
+        groups, odd = divmod(span.first, recipe.method.samples)
+        start = Position(
+            span.lcg.advanced(groups * recipe.method.words), recipe.method if odd else None
+        )
+        return {
+            "state": state.dump(start, None),
+            "shape": shape,
+            "dtype": recipe.dtype.name,
+            "method": self._method[0],
+            "terms": self._method[1],
+            "parameters": parameters,
+            "device": self._request,
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        start, _ = state.load(saved["state"])
+        self._method = saved["method"], saved["terms"]
+        recipe = recipes.normal(saved["dtype"], *self._method)
+        span = Span(start.lcg, 1 if start.spare else 0)
+        self._job = Job(recipe, span, saved["parameters"], saved["shape"])
+        self._request = saved["device"]
+        self._backend = devices.backend_or_cpu(self._request)
+
+
+class ChunkSource:
+    """What a Dask graph holds of a lazy array. It takes a device only on the worker."""
+
+    def __init__(self, array: LazyArray) -> None:
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        self._saved = array.__getstate__() | {"device": array.device.partition(":")[0]}
+
+    def __dask_tokenize__(self) -> str:
+        return hashlib.sha256(pickle.dumps(self._saved)).hexdigest()
+
+    def __getitem__(self, key: Any) -> Array:
+        devices.backend(self._saved["device"])  # A worker without a GPU must not mix in NumPy.
+        array = object.__new__(LazyArray)
+        array.__setstate__(self._saved)
+        return array[key]

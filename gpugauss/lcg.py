@@ -1,0 +1,72 @@
+"""The arithmetic of PCG64DXSM's 128-bit linear congruential generator, in Python integers."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+MULTIPLIER = 0xDA942042E4DD58B5
+MODULUS = 1 << 128
+JUMPED_STEPS = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the length of one PCG64DXSM.jumped()
+DIGIT_BITS = 10
+
+
+def packed(value: int) -> bytes:
+    """Return a 128-bit value as the kernels' U128."""
+    return value.to_bytes(16, "little")
+
+
+@functools.lru_cache(maxsize=256)
+def leap(steps: int) -> tuple[int, int]:
+    """Return a^steps and g(steps) = 1 + a + ... + a^(steps - 1). Negative steps go back."""
+    # The wider modulus keeps the division by a - 1 exact.
+    power = pow(MULTIPLIER, steps % MODULUS, (MULTIPLIER - 1) * MODULUS)
+    return power % MODULUS, (power - 1) // (MULTIPLIER - 1)
+
+
+class Lcg:
+    """A state and its increment. Never changed once made."""
+
+    __slots__ = ("increment", "packed", "state")
+
+    def __init__(self, state: int, increment: int) -> None:
+        self.state = state
+        self.increment = increment
+        self.packed = packed(state) + packed(increment)  # the kernels' Seed
+
+    @classmethod
+    def unpack(cls, seed: bytes) -> "Lcg":
+        return cls(int.from_bytes(seed[:16], "little"), int.from_bytes(seed[16:32], "little"))
+
+    def advanced(self, steps: int) -> "Lcg":
+        if not steps:
+            return self
+        power, total = leap(steps)
+        return Lcg((power * self.state + total * self.increment) % MODULUS, self.increment)
+
+
+@functools.cache
+def jump_table(unit: int, digits: int) -> NDArray[np.uint64]:
+    """Return g and a^m for every base-1024 digit of a jump of m units: the kernels' JumpDigit.
+
+    The axes are the digit's place, (g, a^m), the digit's value, and (low, high) 64 bits.
+    """
+    entries = []
+    for place in range(digits):
+        unit_power, unit_total = leap(unit << (DIGIT_BITS * place))
+        totals, powers = [0], [1]
+        for _ in range((1 << DIGIT_BITS) - 1):
+            totals.append((totals[-1] * unit_power + unit_total) % MODULUS)
+            powers.append(powers[-1] * unit_power % MODULUS)
+        entries += totals + powers
+    return np.frombuffer(b"".join(map(packed, entries)), np.uint64).reshape(digits, 2, -1, 2)
+
+
+def word_jumps() -> NDArray[np.uint64]:
+    """Return the table in words. It reaches 2^80, past 2^63 samples of the longest CLT sum."""
+    return jump_table(1, 8)
+
+
+def stream_jumps() -> NDArray[np.uint64]:
+    """Return the table in per-thread streams, for any 64-bit index."""
+    return jump_table(JUMPED_STEPS, 7)

@@ -1,0 +1,35 @@
+"""The stream's definition in NumPy: from 64-bit words to samples.
+
+The CPU back end runs these functions, and the tests hold the kernels to them.
+
+>>> import numpy as np
+>>> from gpugauss import reference
+>>> reference.box_muller64(np.random.PCG64DXSM(42).random_raw(2)).round(6)
+array([0.896807, 0.038368])
+"""
+
+from gpugauss.reference.laws import complex_normal, lognormal, multivariate_normal, normal, uniform
+from gpugauss.reference.methods import (
+    box_muller32,
+    box_muller64,
+    clt,
+    inverse_cdf,
+    uniform32,
+    uniform64,
+)
+from gpugauss.reference.truncated import truncated_normal
+
+__all__ = [
+    "box_muller32",
+    "box_muller64",
+    "clt",
+    "complex_normal",
+    "inverse_cdf",
+    "lognormal",
+    "multivariate_normal",
+    "normal",
+    "truncated_normal",
+    "uniform",
+    "uniform32",
+    "uniform64",
+]

@@ -1,0 +1,79 @@
+"""From standard samples to the laws that users ask for, in the samples' own precision.
+
+Parameters broadcast against the samples.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpugauss.dtypes import HostArray
+
+ORDERED_SUM_LIMIT = 16  # Up to this dimension, a multivariate sample is an ordered sum.
+
+
+def normal(z: HostArray, loc: ArrayLike, scale: ArrayLike) -> HostArray:
+    """Return loc + scale * z.
+
+    >>> normal(np.array([-1.0, 1.0]), 10, 2)
+    array([ 8., 12.])
+    """
+    x: HostArray = z * np.asarray(scale, z.dtype)
+    x += np.asarray(loc, z.dtype)
+    return x
+
+
+def lognormal(z: HostArray, mean: ArrayLike, sigma: ArrayLike) -> HostArray:
+    """Return exp(mean + sigma * z).
+
+    >>> lognormal(np.array([0.0]), 0, 1)
+    array([1.])
+    """
+    x: HostArray = np.exp(normal(z, mean, sigma))
+    return x
+
+
+def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayLike) -> HostArray:
+    """Return real + i imag + scale * (z0 + i z1) / sqrt(2), for the pairs on z's last axis.
+
+    >>> complex_normal(np.array([[1.0, -1.0]]), 0, 0, 2**0.5).round(6)
+    array([1.-1.j])
+    """
+    part_scale = np.asarray(scale, z.dtype) * math.sqrt(0.5)
+    x = np.empty(z.shape[:-1], np.result_type(z, 1j))
+    x.real = normal(z[..., 0], real, part_scale)
+    x.imag = normal(z[..., 1], imag, part_scale)
+    return x
+
+
+def uniform(u: HostArray, low: ArrayLike, high: ArrayLike) -> HostArray:
+    """Return low + (high - low) * u, kept below `high`, which rounding could reach.
+
+    >>> uniform(np.array([0.25]), 2, 6)
+    array([3.])
+    """
+    low, high = np.asarray(low, u.dtype), np.asarray(high, u.dtype)
+    x: HostArray = np.minimum(normal(u, low, high - low), np.nextafter(high, low))
+    return x
+
+
+def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> HostArray:
+    """Return mean + factor @ z, for the vectors on z's last axis.
+
+    >>> multivariate_normal(np.array([[1.0, 1.0]]), [0, 10], [[1, 0], [1, 2]])
+    array([[ 1., 13.]])
+    """
+    mean, factor = np.asarray(mean, z.dtype), np.asarray(factor, z.dtype)
+    rows = z.reshape(-1, len(mean))
+    if len(mean) > ORDERED_SUM_LIMIT:
+        x = rows @ factor.T
+    else:
+        # A matrix product rounds differently for different numbers of rows; this sum does not.
+        coordinates = np.ascontiguousarray(rows.T)
+        total = factor[:, :1] * coordinates[0]
+        for k in range(1, len(mean)):
+            total += factor[:, k, None] * coordinates[k]
+        x = total.T
+    result: HostArray = (x + mean).reshape(z.shape)
+    return result

@@ -1,0 +1,116 @@
+"""The truncated normal: one word a sample, by the quantile at p = (w + 1/2) / 2^64.
+
+In sigmas the interval is [a, b], mirrored if need be so that |a| <= b. With q = 1 - p and Q the
+upper tail's probability, the quantile z solves Q(z) = q Q(a) + p Q(b). Three regimes keep its
+digits: the centre, the tail, and narrow intervals.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gpugauss import dtypes
+from gpugauss.dtypes import Dtype, HostArray
+from gpugauss.reference.methods import Words, open_unit
+
+NARROW_BELOW = 2.0**-16
+TAIL_FROM = 4.0
+
+
+def _centre(p: HostArray, q: HostArray, a: HostArray, b: HostArray, _: HostArray) -> HostArray:
+    """Return z. Both tails of z are sums of positive terms, and the smaller one is inverted."""
+    from scipy.special import ndtr, ndtri
+
+    mass = ndtr(-a) - ndtr(-b)
+    lower, upper = ndtr(a) + p * mass, ndtr(-b) + q * mass
+    z: HostArray = np.copysign(ndtri(np.minimum(lower, upper)), lower - upper)
+    return z
+
+
+def _hazard(x: HostArray) -> HostArray:
+    """Return the density over Q, which stays near x where both underflow."""
+    from scipy.special import erfcx
+
+    return math.sqrt(2 / math.pi) / erfcx(x * math.sqrt(0.5))
+
+
+def _tail(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostArray) -> HostArray:
+    """Return t = z - a, in log space: ln Q(a) - ln Q(a + t) = t (a + t/2) + ln h(a + t) / h(a).
+
+    The slope of that is the hazard h. Its quadratic starts Newton's method.
+    """
+    hazard = _hazard(a)
+    whole = width * (a + width / 2) + np.log(_hazard(np.minimum(b, 2 * a + 40)) / hazard)
+    drop = np.log1p(p * -np.expm1(-whole) / (q + p * np.exp(-whole)))
+    t: HostArray = 2 * drop / (hazard + np.sqrt(hazard**2 + (2 - 2 / (a * a + 6)) * drop))
+    for _ in range(3):
+        slope = _hazard(a + t)
+        t -= (t * (a + t / 2) + np.log(slope / hazard) - drop) / slope
+    return t
+
+
+def _narrow(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostArray) -> HostArray:
+    """Return (z - a) / width, for a density that is a straight line to rounding."""
+    t: HostArray = p - p * q * (width * (a + b) / 4)
+    return t
+
+
+def rounded_up(x: ArrayLike, dtype: Dtype) -> HostArray:
+    """Return the least value of `dtype` not below `x`, passing over float32's subnormal range."""
+    x = np.asarray(x, np.float64)
+    if dtype != np.float64:
+        x = np.where(abs(x) < 2.0**-126, (x > 0) * 2.0**-126, x)
+    with np.errstate(over="ignore"):
+        nearest = x.astype(dtype)
+        above = np.nextafter(nearest, np.array(np.inf, dtype))
+    return np.where(nearest.astype(np.float64) < x, above, nearest).astype(np.float64)
+
+
+@np.errstate(over="ignore", invalid="ignore")  # Infinite bounds are ordinary here.
+def truncated_normal(
+    words: Words,
+    loc: ArrayLike,
+    scale: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
+    dtype: DTypeLike = np.float64,
+) -> HostArray:
+    """Return a sample in [low, high] for each word. Bounds are in the data's units.
+
+    >>> truncated_normal(np.array([2**63], np.uint64), 0, 1, 0, np.inf).round(4)
+    array([0.6745])
+    """
+    dtype = dtypes.named(dtype)
+    working = dtypes.working(dtype)
+    loc, scale = (np.asarray(value, working).astype(np.float64) for value in (loc, scale))
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+
+    mirror = loc - low > high - loc
+    near, far = np.where(mirror, high, low), np.where(mirror, low, high)
+    sign = np.where(mirror, -1.0, 1.0)
+    unit = np.maximum(scale, np.finfo(np.float64).tiny)
+    a, b = np.minimum(sign * (near - loc) / unit, 1e18), sign * (far - loc) / unit
+    width = (high - low) / unit
+    words = np.where(mirror, ~words, words)
+    p, q = open_unit(words), open_unit(~words)
+
+    narrow = width * np.maximum(b, 1) < NARROW_BELOW
+    tail = ~narrow & (a >= TAIL_FROM)
+    x = np.empty(words.shape)
+    for applies, solve, origin, step in (
+        (~narrow & ~tail, _centre, loc, sign * scale),
+        (tail, _tail, near, sign * scale),
+        (narrow, _narrow, near, far - near),
+    ):
+        if applies.all():
+            x = origin + step * solve(p, q, a, b, width)
+        elif applies.any():
+            here = np.broadcast_to(applies, x.shape)
+            start, by, *rest = (
+                np.broadcast_to(value, x.shape)[here] for value in (origin, step, p, q, a, b, width)
+            )
+            x[here] = start + by * solve(*rest)
+    # Clamping to values of the dtype first is the same as rounding first.
+    clamped: HostArray = np.clip(x, rounded_up(low, dtype), -rounded_up(-high, dtype))
+    return clamped.astype(working, copy=False).astype(dtype, copy=False)

@@ -1,0 +1,209 @@
+"""The path of every draw: check the arguments, reserve samples, have the back end fill them."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from gpugauss import arguments, arrays, dtypes, recipes
+from gpugauss.arguments import MAX_ELEMENTS, Parameter, Size
+from gpugauss.backend import Backend, Borrowed
+from gpugauss.dtypes import Array, Shape
+from gpugauss.recipes import Recipe
+
+NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
+STANDARD_COMPLEX = (0.0, 0.0, 1.0)
+
+
+class Source(Protocol):
+    """Where a draw's samples come from."""
+
+    capture_refusal: str | None
+
+    def fill(
+        self,
+        backend: Backend,
+        recipe: Recipe,
+        parameters: tuple[Any, ...],
+        shape: Shape,
+        out: Array,
+    ) -> None: ...
+
+
+def with_axes(array: Array, shape: Shape) -> Array:
+    """Return a view of a parameter with as many axes as `shape`."""
+    return array[(None,) * (len(shape) - array.ndim) + (...,)]
+
+
+def _unclobbered(backend: Backend, array: Array, out: Array) -> Array:
+    return backend.copy(array) if arrays.would_clobber(out, array) else array
+
+
+def draw(
+    backend: Backend,
+    source: Source,
+    recipe: Recipe,
+    parameters: tuple[Any, ...],
+    shape: Shape,
+    out: Borrowed | None,
+    refusal: str | None = None,
+) -> Array:
+    """Return the filled array. Parameters are checked already; arrays among them are Borrowed."""
+    inputs = [parameter for parameter in parameters if type(parameter) is Borrowed]
+    borrowed = [*inputs, out] if out else inputs
+    if any(isinstance(item.array, np.ndarray) for item in borrowed):
+        refusal = NEEDS_HOST
+    with backend.session(out, inputs):
+        backend.admit(source.capture_refusal or refusal)
+        array = out.array if out else backend.empty(shape + recipe.trailing, recipe.dtype)
+        if not array.size:
+            return array
+        if inputs:
+            parameters = tuple(
+                _unclobbered(backend, with_axes(parameter.array, shape), array)
+                if type(parameter) is Borrowed
+                else parameter
+                for parameter in parameters
+            )
+        source.fill(backend, recipe, parameters, shape, array)
+    if out and out.written:
+        out.written()
+    return array
+
+
+class Sampler:
+    """The normal draws that Generator and BatchGenerator share."""
+
+    _backend: Backend
+    _stream: Source
+    _rows: Shape = ()  # A batch puts an axis before every size.
+
+    @property
+    def device(self) -> str:
+        """Where the samples are made: "cpu" or "cuda:N".
+
+        >>> gpugauss.default_rng(device="cpu").device
+        'cpu'
+        """
+        return self._backend.name
+
+    def standard_normal(
+        self,
+        size: Size = None,
+        dtype: object = None,
+        out: Array = None,
+        *,
+        method: str = "box-muller",
+        terms: int | None = None,
+    ) -> Any:
+        """Draw normals with mean 0 and variance 1.
+
+        `dtype` is float64 (the default), float32, float16, bfloat16, complex128 or complex64.
+        `out` is filled in C order of its index, whatever its strides, and returned; it sets the
+        defaults of `size` and `dtype`. `method` is "box-muller", "inverse-cdf" or "clt", the last
+        a sum of `terms` uniforms (12 by default), which is only near normal.
+
+        >>> round(gpugauss.default_rng(42).standard_normal(), 6)
+        0.896807
+        """
+        target = None
+        if out is not None:
+            target, dtype = self._target(out, dtype)
+        recipe = recipes.standard_normal(dtype, method, terms)
+        parameters = STANDARD_COMPLEX if recipe.width == 2 else ()
+        return self._draw(recipe, parameters, None, size, out, target)
+
+    def normal(
+        self,
+        loc: Parameter = 0.0,
+        scale: Parameter = 1.0,
+        size: Size = None,
+        *,
+        dtype: object = None,
+        out: Array = None,
+        method: str = "box-muller",
+        terms: int | None = None,
+    ) -> Any:
+        """Draw loc + scale * z, for the z that `standard_normal` would give.
+
+        `loc` and `scale` broadcast as in NumPy, and `loc` may be `out` itself.
+
+        >>> gpugauss.default_rng(42).normal([0, 100], 2, size=(3, 2)).shape
+        (3, 2)
+        """
+        return self._sample(recipes.normal, (loc, scale), size, dtype, out, method, terms)
+
+    def _target(self, out: Array, dtype: object) -> tuple[Borrowed, object]:
+        target = arrays.borrow_out(out, self._backend)
+        if dtype is not None and dtypes.named(dtype) != target.array.dtype:
+            raise TypeError(f"out holds {target.array.dtype}, but dtype is {dtypes.named(dtype)}")
+        return target, target.array.dtype
+
+    def _checked(
+        self, recipe: Recipe, given: tuple[Any, ...]
+    ) -> tuple[tuple[Any, ...], Shape | None]:
+        if recipe.dtype.kind == "c":
+            given = (*arguments.complex_parts(given[0], self._backend), *given[1:])
+        return arguments.checked_parameters(recipe.law, given, self._backend)
+
+    def _sample(
+        self,
+        make_recipe: Callable[..., Recipe],
+        given: tuple[Any, ...],
+        size: Size,
+        dtype: object,
+        out: Array,
+        *options: object,
+    ) -> Any:
+        target = None
+        if out is not None:
+            target, dtype = self._target(out, dtype)
+        recipe = make_recipe(dtype, *options)
+        return self._draw(recipe, *self._checked(recipe, given), size, out, target)
+
+    def _shape(
+        self, recipe: Recipe, common: Shape | None, size: Size, out: Borrowed | None
+    ) -> Shape:
+        rows, trailing = self._rows, recipe.trailing
+        if size is not None:
+            shape = rows + arguments.checked_shape(size)
+        elif out:
+            shape = rows + out.array.shape[len(rows) : out.array.ndim - len(trailing)]
+        else:
+            shape = rows + (common or ())
+        if out and out.array.shape != shape + trailing:
+            raise ValueError(
+                f"out has shape {out.array.shape}, but the draw has {shape + trailing}"
+            )
+        if common:
+            arguments.check_broadcast(common, shape)
+        return shape
+
+    def _draw(
+        self,
+        recipe: Recipe,
+        parameters: tuple[Any, ...],
+        common: Shape | None,
+        size: Size,
+        out: Array,
+        target: Borrowed | None,
+    ) -> Any:
+        backend, stream = self._backend, self._stream
+        if type(size) is int and 0 < size <= MAX_ELEMENTS and common is None and out is None:
+            shape = (*self._rows, size)
+        else:
+            shape = self._shape(recipe, common, size, target)
+        if out is None and common is None and shape and backend.is_current():
+            # Small calls are bound by Python, so the commonest kind takes no session.
+            backend.admit(stream.capture_refusal)
+            array = backend.empty(shape + recipe.trailing, recipe.dtype)
+            if array.size:
+                stream.fill(backend, recipe, parameters, shape, array)
+            return array
+        is_scalar = size is None and out is None and common is None and not shape + recipe.trailing
+        array = draw(
+            backend, stream, recipe, parameters, shape, target, NEEDS_HOST if is_scalar else None
+        )
+        if is_scalar:
+            return backend.to_host(array).item()
+        return array if out is None else out

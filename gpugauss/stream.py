@@ -1,0 +1,94 @@
+"""A generator's position, and the reservation of samples from it: the only step under a lock."""
+
+import math
+import threading
+from typing import Any, NamedTuple
+
+from gpugauss.backend import Backend
+from gpugauss.dtypes import Array, Shape
+from gpugauss.job import Job, Span
+from gpugauss.lcg import Lcg
+from gpugauss.methods import RAW, Method
+from gpugauss.recipes import Recipe
+
+# Draws of one kind count on from the same state, which spares small calls all 128-bit arithmetic.
+# Below this count the offset costs a kernel no extra digit of its jump.
+_MOST_PENDING = 1 << 19
+
+
+class Position(NamedTuple):
+    """With a spare, `lcg` stands before the half-used group, which gives the spare again."""
+
+    lcg: Lcg
+    spare: Method | None = None
+
+    @property
+    def fresh(self) -> Lcg:
+        """The state at the next word that no draw has touched."""
+        return self.lcg.advanced(self.spare.words) if self.spare else self.lcg
+
+
+def _position(lcg: Lcg, method: Method, drawn: int) -> Position:
+    groups, odd = divmod(drawn, method.samples)
+    return Position(lcg.advanced(groups * method.words), method if odd else None)
+
+
+def _place(position: Position) -> tuple[Lcg, Method, int]:
+    return (position.lcg, position.spare, 1) if position.spare else (position.lcg, RAW, 0)
+
+
+class Stream:
+    """A position kept on the host."""
+
+    capture_refusal: str | None = (
+        "a replay would repeat its numbers; make the generator with capturable=True"
+    )
+
+    def __init__(self, position: Position) -> None:
+        self._lock = threading.Lock()
+        self._place = _place(position)  # a state, a kind, and the samples drawn from there
+        self._last: tuple[Span, tuple[Lcg, Method, int]] | None = None
+
+    def tell(self) -> Position:
+        return _position(*self._place)
+
+    def seek(self, position: Position) -> None:
+        with self._lock:
+            self._place, self._last = _place(position), None
+
+    def advance(self, words: int) -> None:
+        with self._lock:
+            self._place, self._last = _place(Position(self.tell().fresh.advanced(words))), None
+
+    def reserve(self, method: Method, count: int) -> Span:
+        with self._lock:
+            lcg, kind, drawn = before = self._place
+            if kind is not method or drawn > _MOST_PENDING:
+                position = _position(lcg, kind, drawn)
+                lcg, drawn = (position.lcg, 1) if position.spare is method else (position.fresh, 0)
+            span = Span(lcg, drawn)
+            if count:
+                self._place, self._last = (lcg, method, drawn + count), (span, before)
+        return span
+
+    def fill(
+        self,
+        backend: Backend,
+        recipe: Recipe,
+        parameters: tuple[Any, ...],
+        shape: Shape,
+        out: Array,
+    ) -> None:
+        """Fill `out` with the next samples. A fill that fails gives them back."""
+        span = self.reserve(recipe.method, math.prod(shape) * recipe.width)
+        try:
+            backend.fill(Job(recipe, span, parameters, shape), out)
+        except BaseException:
+            self.release(span)
+            raise
+
+    def release(self, span: Span) -> None:
+        """Undo a reservation, unless another thread has moved the position since."""
+        with self._lock:
+            if self._last and self._last[0] is span:
+                self._place, self._last = self._last[1], None

@@ -1,0 +1,114 @@
+"""Per-thread streams, for draws inside a user's kernel."""
+
+import operator
+import struct
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpugauss import devices, state
+from gpugauss.backend import Backend
+from gpugauss.cpu import words
+from gpugauss.cuda.backend import CudaBackend
+from gpugauss.cuda.capturable import DeviceStream
+from gpugauss.dtypes import Array
+from gpugauss.lcg import JUMPED_STEPS, Lcg
+from gpugauss.methods import RAW
+from gpugauss.stream import Position, Stream
+
+if TYPE_CHECKING:
+    from gpugauss.generator import Generator
+
+
+class Streams:
+    """2^64 independent streams. Like a seed, it gives the same numbers each time it is used.
+
+    From a generator on a GPU, it is the argument for a kernel's `gpugauss::Streams` parameter.
+
+    >>> streams = gpugauss.default_rng(42).streams()
+    >>> streams.generator(5).random() == streams.generator(5).random()
+    True
+    """
+
+    _seed: Callable[[], Lcg]
+    _request: str
+    _backend: Backend
+
+    def generator(self, index: int, *, device: str | None = None) -> "Generator":
+        """Return a generator that replays the draws of `streams[index]` in a kernel.
+
+        It is on the parent's device unless `device` names another, and it cannot spawn.
+
+        >>> gpugauss.default_rng(42).streams().generator(2**40, device="cpu").device
+        'cpu'
+        """
+        from gpugauss.generator import Generator
+
+        if not 0 <= operator.index(index) < 2**64:
+            raise ValueError(f"a stream's index must be from 0 to 2^64 - 1, not {index}")
+        backend = self._backend if device is None else devices.backend(device)
+        start = Position(self._seed().advanced(operator.index(index) * JUMPED_STEPS))
+        return object.__new__(Generator)._start(
+            start, None, device or self._request, backend, False
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (state.dump(Position(self._seed()), None), self._request)
+
+    def __repr__(self) -> str:
+        return f"Streams(device={self._backend.name!r})"
+
+    __str__ = __repr__
+
+
+class KernelStreams(Streams, np.void):  # type: ignore[misc]
+    """The kernels' Streams struct as a NumPy scalar, which CuPy passes by value."""
+
+    _backend: CudaBackend
+    _slot: Array
+
+    def __cupy_get_ndarray__(self) -> Array:
+        """Return the struct in device memory, for ElementwiseKernel, which takes only arrays."""
+        if self._slot is not None:
+            return self._slot
+        self._backend.admit(Stream.capture_refusal)
+        return self._backend.gpu.upload(np.frombuffer(self.tobytes(), np.uint64))
+
+    def __deepcopy__(self, memo: object) -> "KernelStreams":
+        return self
+
+    def __copy__(self) -> "KernelStreams":
+        return self
+
+
+def _make(backend: Backend, request: str, seed: Callable[[], Lcg], slot: Array = None) -> Streams:
+    streams: Streams
+    if isinstance(backend, CudaBackend):
+        by_value, stored = (seed().packed, 0) if slot is None else (b"", slot.data.ptr)
+        packed = struct.pack("32sQ", by_value, stored) + backend.stream_tables()
+        streams = np.frombuffer(packed, np.dtype((KernelStreams, len(packed))))[0]
+        streams._slot = slot
+    else:
+        streams = Streams()
+    streams._seed, streams._request, streams._backend = seed, request, backend
+    return streams
+
+
+def derive(backend: Backend, request: str, stream: Stream | DeviceStream) -> Streams:
+    """Consume four words of a generator's stream as the seed of per-thread streams."""
+    if isinstance(stream, DeviceStream):
+        slot = stream.derive_streams()
+        return _make(backend, request, lambda: Lcg.unpack(stream.read(slot)), slot)
+    with backend.session(None, ()):
+        backend.admit(stream.capture_refusal)
+    span = stream.reserve(RAW, 4)
+    w0, w1, w2, w3 = words.consecutive(span.lcg, span.first, 4).tolist()
+    seed = Lcg(w0 << 64 | w1, w2 << 64 | w3 | 1)
+    return _make(backend, request, lambda: seed)
+
+
+def restore(saved: dict[str, Any], request: str) -> Streams:
+    """Open a pickle. Stored pickles name this function."""
+    seed = state.load(saved)[0].lcg
+    return _make(devices.backend_or_cpu(request), request, lambda: seed)
