@@ -1,0 +1,3 @@
+from gpugauss.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The `gpugauss` command. A subcommand imports NumPy only when it runs, so that help is quick."""
+
+import os
+import sys
+import warnings
+from typing import NoReturn
+
+import typer
+
+from gpugauss.cli import bench, info, sample
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Draw normal samples on an NVIDIA GPU, or the same ones on the CPU.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(sample.sample)
+app.command()(info.info)
+app.command()(bench.bench)
+
+
+def _say(message: object) -> None:
+    print("gpugauss:", " ".join(str(message).split()), file=sys.stderr)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, FileExistsError):
+        return f"{error.filename} exists; --force replaces it"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if hasattr(error, "format_message"):  # Typer's errors of usage
+        return str(error.format_message())
+    return str(error) or type(error).__name__
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command line, and return its exit status."""
+    command = typer.main.get_command(app)
+    try:
+        with (
+            warnings.catch_warnings(),
+            command.make_context("gpugauss", arguments or ["--help"]) as context,
+        ):
+            warnings.showwarning = lambda message, *_, **__: _say(message)
+            command.invoke(context)
+            sys.stdout.flush()
+    except typer.Exit as done:
+        return done.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # The reader has enough. Python must not flush the rest on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        _say(_described(error))
+        return BAD_INPUT
+    return 0
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
