@@ -1,0 +1,28 @@
+"""Compiling for a real GPU without one, as CuPy would."""
+
+import re
+
+
+def compile_cubin(source, arch, *options):
+    """Return the cubin and the compiler's log."""
+    from cuda.pathfinder import find_nvidia_header_directory
+    from cupy_backends.cuda.libs import nvrtc
+
+    program = nvrtc.createProgram(source, "kernel.cu", [], [])
+    cupys = ["--std=c++17", "-ftz=true", "--device-as-default-execution-space"]
+    cupys.append(f"-I{find_nvidia_header_directory('cudart')}")
+    try:
+        nvrtc.compileProgram(program, [f"-arch=sm_{arch}", "--ptxas-options=-v", *cupys, *options])
+        # CuPy drops the last byte, taking it for a terminator.
+        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program)
+    except nvrtc.NVRTCError as error:
+        raise AssertionError(nvrtc.getProgramLog(program)) from error
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def local_bytes(log):
+    """Return the bytes of stack frames and spills that ptxas reports."""
+    counts = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
+    assert counts, log
+    return sum(map(int, counts))
