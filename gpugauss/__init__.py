@@ -16,13 +16,16 @@ if TYPE_CHECKING:
     from gpugauss.cuda.source import device_source, get_include
     from gpugauss.generator import Generator, default_rng
     from gpugauss.lazy import LazyArray
+    from gpugauss.quality import Report, check
     from gpugauss.thread_streams import Streams
 
 __all__ = [
     "BatchGenerator",
     "Generator",
     "LazyArray",
+    "Report",
     "Streams",
+    "check",
     "default_rng",
     "device_source",
     "get_include",
@@ -34,7 +37,9 @@ _MODULES = {
     "BatchGenerator": "batch",
     "Generator": "generator",
     "LazyArray": "lazy",
+    "Report": "quality",
     "Streams": "thread_streams",
+    "check": "quality",
     "default_rng": "generator",
     "device_source": "cuda.source",
     "get_include": "cuda.source",

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from gpugauss.cli import bench, info, sample
+from gpugauss.cli import bench, bits, check, info, plot, sample
 
 BAD_INPUT = 2
 
@@ -19,6 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(sample.sample)
+app.command()(check.check)
+app.command()(plot.plot)
+app.command()(bits.bits)
 app.command()(info.info)
 app.command()(bench.bench)
 

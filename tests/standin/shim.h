@@ -21,7 +21,8 @@ struct alignas(16) double2 { double x, y; };
 namespace standin {
 BOTH_PRECISIONS(sqrt) BOTH_PRECISIONS(exp) BOTH_PRECISIONS(expm1) BOTH_PRECISIONS(log)
 BOTH_PRECISIONS(log2) BOTH_PRECISIONS(log1p) BOTH_PRECISIONS(erfc) BOTH_PRECISIONS(fabs)
-BOTH_PRECISIONS(floor) BOTH_PRECISIONS(rint)
+BOTH_PRECISIONS(floor) BOTH_PRECISIONS(rint) BOTH_PRECISIONS(ceil)
+BOTH_PRECISIONS(sin) BOTH_PRECISIONS(cos)
 BOTH_PRECISIONS_2(fmin) BOTH_PRECISIONS_2(fmax) BOTH_PRECISIONS_2(nextafter)
 inline float fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }

@@ -1,0 +1,49 @@
+"""The curves that pictures show, from the same counts as the tests.
+
+Bins end where the law's values end before rounding, so a coarse dtype leaves no comb in them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gpugauss.dtypes import HostArray
+from gpugauss.quality.expected import expected
+from gpugauss.quality.survey import Survey
+from gpugauss.quality.tally import SIGMAS
+
+
+class Curves(NamedTuple):
+    edges: HostArray  # in sigmas, rising
+    below: HostArray  # the number of samples below each edge
+    samples: int
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Curves":
+        tally = survey.tally
+        if not tally.counts[1:-1].any():
+            raise ValueError(f"no sample is within {SIGMAS} sigma of loc; set --loc and --scale")
+        edges, first = np.unique(expected(survey.hypothesis).edges, return_index=True)
+        return cls(edges, np.cumsum(tally.counts)[first], tally.finite)
+
+    def histogram(self, reach: float, width: float) -> tuple[HostArray, HostArray]:
+        """Return edges about `width` apart, and the density between them."""
+        steps = round(reach / width)
+        wanted = np.arange(-steps, steps + 1) * width
+        places = np.unique(abs(self.edges[:, None] - wanted).argmin(axis=0))
+        # An edge on each side of zero would make a bin of no width.
+        places = places[np.diff(self.edges[places], prepend=-np.inf) > width / 4]
+        edges = self.edges[places]
+        return edges, np.diff(self.below[places]) / np.diff(edges) / self.samples
+
+    def quantiles(self) -> tuple[HostArray, HostArray]:
+        """Return the normal quantiles, and the samples' quantiles, at the edges among the data."""
+        inside = (self.below > 0) & (self.below < self.samples)
+        below, above = self.below[inside], self.samples - self.below[inside]
+        normal = special.ndtri(np.minimum(below, above) / self.samples)
+        return np.where(below < above, normal, -normal), self.edges[inside]
+
+    def tails(self) -> HostArray:
+        """Return the share of the samples that is further out than each edge, on its side."""
+        return np.where(self.edges < 0, self.below, self.samples - self.below) / self.samples

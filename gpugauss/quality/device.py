@@ -1,0 +1,71 @@
+"""Tallying arrays on a GPU, with kernels/reduce.cuh."""
+
+import functools
+import struct
+
+import numpy as np
+
+from gpugauss.cuda import source, variants
+from gpugauss.cuda.gpu import Gpu, Kernel
+from gpugauss.dtypes import Array, Dtype
+from gpugauss.quality.tally import BINS, BINS_PER_SIGMA, LARGEST_SCORE, SUMS, Scorer, Tally
+
+THREADS = 512
+BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
+_WAIT_EVERY = 64  # launches; keeps progress true and an interrupt prompt
+_ARGUMENT = struct.Struct("<QQddQQQQ")
+_SCORE_BYTES = 16
+
+
+def kernel_source(dtype: Dtype) -> str:
+    return f"""{source.inlined("reduce.cuh")}
+using namespace gpugauss;
+using Launch = Reduce<{variants.c_type(dtype)}>;
+static_assert(sizeof(Launch) == {_ARGUMENT.size} && kReduceThreads == {THREADS});
+static_assert(kBinsPerSigma == {BINS_PER_SIGMA} && kNonFiniteBin == {BINS});
+static_assert(kSums == {SUMS} && kLargestScore == {LARGEST_SCORE});
+extern "C" __global__ void __launch_bounds__(kReduceThreads, 2)
+gpugauss_reduce(const Launch launch) {{ launch(); }}
+"""
+
+
+@functools.cache
+def _kernel(gpu: Gpu, dtype: Dtype) -> Kernel:
+    return gpu.compile(kernel_source(dtype), "gpugauss_reduce")
+
+
+class DeviceReducer:
+    """Tallies consecutive contiguous vectors. Use it within one session of the back end."""
+
+    def __init__(self, gpu: Gpu, scorer: Scorer) -> None:
+        self._gpu, self._scorer = gpu, scorer
+        self._counts = self._zeros(BINS + 1, np.int64)
+        self._sums = self._zeros(SUMS, np.float64)
+        self._last = self._zeros(4, np.float64)  # A launch reads one score and writes the other.
+        self._launches = 0
+
+    def _zeros(self, count: int, dtype: type) -> Array:
+        array = self._gpu.empty((count,), np.dtype(dtype))
+        array[...] = 0
+        return array
+
+    def add(self, values: Array) -> None:
+        turn = self._launches % 2
+        argument = _ARGUMENT.pack(
+            values.data.ptr,
+            values.size,
+            self._scorer.loc,
+            self._scorer.inverse_scale,
+            self._counts.data.ptr,
+            self._sums.data.ptr,
+            self._last.data.ptr + _SCORE_BYTES * turn,
+            self._last.data.ptr + _SCORE_BYTES * (1 - turn),
+        )
+        blocks = -(-values.nbytes // BLOCK_BYTES)
+        _kernel(self._gpu, values.dtype)((blocks,), (THREADS,), (np.void(argument),))
+        self._launches += 1
+        if self._launches % _WAIT_EVERY == 0:
+            self._gpu.current_queue().synchronize()
+
+    def tally(self) -> Tally:
+        return Tally.of(self._gpu.download(self._counts), self._gpu.download(self._sums))

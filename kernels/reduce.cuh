@@ -1,0 +1,147 @@
+// One pass over an array for `gpugauss.check`: a histogram, and sums for moments and correlations.
+//
+// gpugauss/quality/tally.py is the same pass in NumPy, and puts every value in the same bin.
+// A block counts in shared memory. A thread sums a few vectors in the working precision and then
+// adds that to a double, so the loop is nearly free of double arithmetic and still loses nothing
+// that 10^12 samples could show.
+#pragma once
+#include "real.cuh"
+
+namespace gpugauss {
+
+constexpr u32 kReduceThreads = 512;
+constexpr int kBinsPerSigma = 256, kZeroBin = 8 * kBinsPerSigma + 1;
+constexpr int kNonFiniteBin = 2 * kZeroBin + 1, kCounts = kNonFiniteBin + 1;
+constexpr int kSums = 6;
+constexpr float kLargestScore = 0x1p20f;  // keeps fourth powers finite
+
+// z, and y = z^2 - 1.
+template <class Real>
+struct Score { Real z, y; };
+
+template <class Real>
+struct Sums {
+  Real at[kSums] = {};
+
+  GPUGAUSS_INLINE void add(Score<Real> previous, Score<Real> s) {
+    at[0] += s.z;
+    at[1] += s.y;
+    at[2] = fma(s.z, s.y, at[2]);
+    at[3] = fma(s.y, s.y, at[3]);
+    at[4] = fma(previous.z, s.z, at[4]);
+    at[5] = fma(previous.y, s.y, at[5]);
+  }
+};
+
+// The totals are added to, so launches can follow one another with no wait for the host.
+template <class Element>
+struct Reduce {
+  using Real = Working<Element>;
+  static constexpr int kVector = 16 / sizeof(Element), kBatch = 4;
+  struct alignas(16) Vector { Element at[kVector]; };
+
+  const Element* values;
+  u64 count;  // below 2^31
+  double loc, inverse_scale;
+  u64* counts;
+  double* sums;
+  const Score<double>* before;  // the last score of the previous launch
+  Score<double>* last;
+
+  static GPUGAUSS_INLINE bool is_finite(Element x) {
+    return fabs(widened(x)) <= (Real)(sizeof(Real) == 8 ? 0x1.fffffffffffffp1023 : 0x1.fffffep127);
+  }
+
+  GPUGAUSS_INLINE Score<Real> score(Element x) const {
+    Real z = times(widened(x) - (Real)loc, (Real)inverse_scale);
+    z = is_finite(x) ? fmin(fmax(z, (Real)-kLargestScore), (Real)kLargestScore) : 0;
+    return {z, fma(z, z, (Real)-1)};
+  }
+
+  GPUGAUSS_INLINE Score<Real> counted(Element x, u32* histogram) const {
+    Score<Real> s = score(x);
+    int steps = min((int)ceil(fabs(s.z) * kBinsPerSigma), kZeroBin);
+    int bin = s.z < 0 ? kZeroBin - steps : kZeroBin + steps;
+    atomicAdd(histogram + (is_finite(x) ? bin : kNonFiniteBin), 1u);
+    return s;
+  }
+
+  // Adds kSize vectors that lie `stride` apart. All loads go first, so that their waits overlap.
+  template <int kSize>
+  GPUGAUSS_INLINE void add_vectors(const Vector* first, u32 stride, u32* histogram,
+                                   Sums<double>& totals) const {
+    Vector vectors[kSize];
+    Element preceding[kSize];
+#pragma unroll
+    for (int k = 0; k < kSize; ++k) {
+      vectors[k] = first[k * stride];
+      preceding[k] = ((const Element*)(first + k * stride))[-1];
+    }
+    Sums<Real> partial;
+#pragma unroll
+    for (int k = 0; k < kSize; ++k) {
+      Score<Real> previous = score(preceding[k]);
+#pragma unroll
+      for (int j = 0; j < kVector; ++j) {
+        Score<Real> s = counted(vectors[k].at[j], histogram);
+        partial.add(previous, s);
+        previous = s;
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < kSums; ++j) totals.at[j] += partial.at[j];
+  }
+
+  GPUGAUSS_INLINE void add_single(u32 index, u32* histogram, Sums<double>& totals) const {
+    auto wide = [](Score<Real> s) { return Score<double>{s.z, s.y}; };
+    totals.add(index ? wide(score(values[index - 1])) : *before,
+               wide(counted(values[index], histogram)));
+  }
+
+  GPUGAUSS_INLINE void publish(const u32* histogram, const Sums<double>& totals) const {
+    __shared__ double of_warps[kSums][kReduceThreads / 32];
+#pragma unroll
+    for (int j = 0; j < kSums; ++j) {
+      double total = totals.at[j];  // Only the last lane ends with the warp's sum.
+#pragma unroll
+      for (u32 apart = 1; apart < 32; apart *= 2) total += __shfl_up_sync(~0u, total, apart, 32);
+      if (threadIdx.x % 32 == 31) of_warps[j][threadIdx.x / 32] = total;
+    }
+    __syncthreads();
+    if (threadIdx.x < kSums) {
+      double total = 0;
+      for (double part : of_warps[threadIdx.x]) total += part;
+      atomicAdd(sums + threadIdx.x, total);
+    }
+    for (u32 bin = threadIdx.x; bin < kCounts; bin += kReduceThreads)
+      if (histogram[bin]) atomicAdd(counts + bin, (u64)histogram[bin]);
+  }
+
+  GPUGAUSS_INLINE void operator()() const {
+    __shared__ u32 histogram[kCounts];
+    for (u32 bin = threadIdx.x; bin < kCounts; bin += kReduceThreads) histogram[bin] = 0;
+    __syncthreads();
+
+    // The head runs to the next 128-byte line. It is never empty, so a value precedes each vector.
+    u32 head = min((128 - (u64)values % 128) / sizeof(Element), count);
+    u32 vectors = (count - head) / kVector, body = vectors * kVector;
+    u32 thread = blockIdx.x * kReduceThreads + threadIdx.x, stride = gridDim.x * kReduceThreads;
+    Sums<double> totals;
+    if (thread < count - body) add_single(thread < head ? thread : thread + body, histogram, totals);
+    if (thread == 0) {
+      Score<Real> s = score(values[count - 1]);
+      *last = {s.z, s.y};
+    }
+
+    const Vector* aligned = (const Vector*)(values + head);
+    u32 index = thread;
+#pragma unroll 1
+    for (; index + (kBatch - 1) * stride < vectors; index += kBatch * stride)
+      add_vectors<kBatch>(aligned + index, stride, histogram, totals);
+#pragma unroll 1
+    for (; index < vectors; index += stride) add_vectors<1>(aligned + index, 0, histogram, totals);
+    publish(histogram, totals);
+  }
+};
+
+}  // namespace gpugauss
