@@ -56,10 +56,11 @@ struct BoxMuller<float> : Method<float, 1, 2> {
   }
 };
 
-// In constant memory, because as literals each costs two moves an iteration.
+// In constant memory, because as literals each costs two moves an iteration. The last is a row's
+// angle, shrunk so that no rounding error can carry a sample onto an axis and make it zero.
 static __constant__ double kBoxMullerSeries[] = {
     1. / 3, -2. / 5, -2. / 3, -1.3862943611198906, 1. / 120, -1. / 6, -1. / 720, 1. / 24,
-    6.283185307179586 / 256};
+    6.283185307179586 / 256 * (1 - 0x1p-48)};
 
 // Two words a pair, reaching 9.49 sigma. A table and short series replace the library functions,
 // which run at half the rate. The table (gpugauss/cuda/tables.py) has 128 rows of
@@ -95,10 +96,8 @@ struct BoxMuller<double> : Method<double, 2, 2> {
       double r = radius(lcg.next(), context.box_muller);
       Word w = lcg.next();
       double2 row = context.box_muller[128 + (w.hi >> 24)];
-      // Fixing the last four bits keeps the angle further from an axis than the rounding errors
-      // below can carry it, so no sample is zero.
-      u32 low = (__funnelshift_r(w.lo, w.hi, 4) & ~15u) | 8;
-      double rest = __hiloint2double(((w.hi >> 4) & 0xfffff) | 0x3ff00000, low);
+      double rest = __hiloint2double(((w.hi >> 4) & 0xfffff) | 0x3ff00000,
+                                     __funnelshift_r(w.lo, w.hi, 4));
       double x = (rest - 1.5) * k[8], xx = x * x;
       double s = r * fma(fma(xx, k[4], k[5]) * xx, x, x);
       double c = r * fma(fma(fma(xx, k[6], k[7]), xx, -.5), xx, 1.);

@@ -20,6 +20,8 @@ struct Half { u16 bits; };
 struct Bfloat16 { u16 bits; };
 
 GPUGAUSS_INLINE u64 joined(Word w) { return (u64)w.hi << 32 | w.lo; }
+GPUGAUSS_INLINE Word split(u64 x) { return {(u32)x, (u32)(x >> 32)}; }
+GPUGAUSS_INLINE Word split(double x) { return {(u32)__double2loint(x), (u32)__double2hiint(x)}; }
 
 // Both 32-bit halves of `w`, complemented where `mask` is set.
 GPUGAUSS_INLINE Word flipped(Word w, u32 mask) { return {w.lo ^ mask, w.hi ^ mask}; }
@@ -106,6 +108,25 @@ GPUGAUSS_INLINE float half_value(u16 bits) {
   return r;
 }
 
+// One 16-byte load from a table that no kernel writes.
+GPUGAUSS_INLINE U128 load_constant(const U128* from) {
+  uint4 limbs = __ldg((const uint4*)from);
+  return {limbs.x, limbs.y, limbs.z, limbs.w};
+}
+
+// N words in one aligned store. From C++, the compiler often splits it into N.
+template <int N>
+GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
+  u64 address = __cvta_generic_to_global(to);
+  if constexpr (N == 4)
+    asm volatile("st.global.v4.b32 [%0],{%1,%2,%3,%4};"
+                 : : "l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
+  else if constexpr (N == 2)
+    asm volatile("st.global.v2.b32 [%0],{%1,%2};" : : "l"(address), "r"(w[0]), "r"(w[1]));
+  else
+    *(u32*)to = w[0];
+}
+
 #else
 
 GPUGAUSS_INLINE u32 mad_lo(u32 x, u32 y, u32 z) { return x * y + z; }
@@ -126,6 +147,13 @@ GPUGAUSS_INLINE float fast_sqrt(float x) { return approximate_sqrt(x); }
 GPUGAUSS_INLINE double rough_rsqrt(double x) { return approximate_rsqrt(x); }
 GPUGAUSS_INLINE u16 half_bits(float x) { return __builtin_bit_cast(u16, (_Float16)x); }
 GPUGAUSS_INLINE float half_value(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+GPUGAUSS_INLINE U128 load_constant(const U128* from) { return *from; }
+
+template <int N>
+GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
+  if ((u64)to % (4 * N)) __builtin_trap();
+  __builtin_memcpy(to, w, 4 * N);
+}
 
 #endif
 

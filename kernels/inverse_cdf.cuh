@@ -33,13 +33,30 @@ GPUGAUSS_INLINE Real normal_quantile(Real signed_unit, Real q) {
 
 template <class Real>
 struct InverseCdf : Method<Real, 1, 1> {
+  static GPUGAUSS_INLINE Word folded(Word w) { return flipped(w, (int)w.hi >> 31); }
+
+  // Outside the tails, a word's low half is below a float's notice.
+  static GPUGAUSS_INLINE Word coarse(Word w) { return {sizeof(Real) == 4 ? 1u << 31 : w.lo, w.hi}; }
+
+  // The N samples share one rarely taken branch.
   template <int N>
   GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&z)[N]) const {
+    Word w[N];
+    Real depth[N], deepest = 0;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      Word w = lcg.next();
-      Real q = open_unit<Real>(flipped(w, (int)w.hi >> 31));
-      z[j] = normal_quantile(open_signed_unit<Real>(w), q);
+      w[j] = lcg.next();
+      depth[j] = quantile_depth(open_unit<Real>(coarse(folded(w[j]))));
+      deepest = j ? fmin(deepest, depth[j]) : depth[j];
+      z[j] = times(open_signed_unit<Real>(coarse(w[j])), centre_ratio(depth[j]));
+    }
+    if (__builtin_expect(deepest < (Real)kTailDepth, 0)) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        if (depth[j] >= (Real)kTailDepth) continue;
+        Real ratio = tail_ratio(quantile_depth(open_unit<Real>(folded(w[j]))));
+        z[j] = times(open_signed_unit<Real>(w[j]), ratio);
+      }
     }
   }
 };

@@ -14,24 +14,27 @@ GPUGAUSS_INLINE Word mul64(Word x, Word y) {
 }
 
 // One base-1024 digit of a jump: g(m) and a^m for each value of the digit.
-struct JumpDigit {
-  struct alignas(16) { U128 value; } sum[1024], power[1024];
-};
+struct alignas(16) JumpDigit { U128 sum[1024], power[1024]; };
 
 // g(count * unit), by g(m + n) = g(m) + a^m g(n). The product can pass 2^64, so it is formed a
 // digit at a time.
 GPUGAUSS_INLINE U128 jump_sum(const JumpDigit* digit, u64 count, u32 unit) {
   u32 carry = (u32)(count & 1023) * unit;
-  U128 sum = digit->sum[carry & 1023].value;
+  U128 sum = load_constant(digit->sum + (carry & 1023));
   auto add_digit = [&] {
     count >>= 10;
     carry = (carry >> 10) + (u32)(count & 1023) * unit;
     ++digit;
-    sum = mad128<true>(sum, digit->power[carry & 1023].value, digit->sum[carry & 1023].value);
+    U128 power = load_constant(digit->power + (carry & 1023));
+    sum = mad128<true>(sum, power, load_constant(digit->sum + (carry & 1023)));
   };
-  add_digit();  // Nearly every launch needs two digits; their loads then overlap.
+  // Most launches need two or three digits, which are cheaper outside the loop.
+  add_digit();
+  if ((count | carry) >> 10) {
+    add_digit();
 #pragma unroll 1
-  while ((count | carry) >> 10) add_digit();
+    while ((count | carry) >> 10) add_digit();
+  }
   return sum;
 }
 

@@ -9,8 +9,10 @@ struct Values { T at[N]; };
 
 // The shape of the draw, for operands with strides. A cursor is a multi-index that moves by
 // additions and carries, so a thread divides only once. Axes are listed innermost first.
-template <class Index, int kDims>
+// Index is int when every index and offset fits it, and i64 otherwise.
+template <class Index, int kDims, bool kVectorsCrossRows>
 struct Grid {
+  static constexpr bool kCrosses = kVectorsCrossRows;
   struct Cursor { Index at[kDims]; };
   struct { u64 extent, leap; } axes[kDims];  // `leap` is the digit of a thread's step
 
@@ -37,11 +39,6 @@ struct Grid {
       if (carry) cursor.at[k] -= (Index)axes[k].extent;
     }
   }
-
-  template <int N>
-  GPUGAUSS_INLINE bool within_row(const Cursor& cursor) const {
-    return N == 1 || kDims == 1 || cursor.at[0] + N <= (Index)axes[0].extent;
-  }
 };
 
 // The grid of a draw with no strided operand.
@@ -66,38 +63,39 @@ struct alignas(8) Scalar {
   }
 };
 
-// An array with any strides, in bytes. kInner is its innermost stride in elements when that is 0
-// or 1, which saves the address arithmetic, and -1 otherwise.
+// An array with any strides, in elements. kInner is its innermost stride when that is 0 or 1,
+// which saves address arithmetic, and -1 otherwise.
 template <class T, int kDims, int kInner>
 struct Strided {
   using Element = T;
   static constexpr bool kVaries = true;
   static constexpr Working<T> value = 1;  // Stands in where a scalar is asked for, and is unused.
-  char* data;
+  T* data;
   i64 strides[kDims];
 
-  GPUGAUSS_INLINE i64 stride(int k) const {
-    return k == 0 && kInner >= 0 ? kInner * (i64)sizeof(T) : strides[k];
-  }
+  GPUGAUSS_INLINE i64 stride(int k) const { return k == 0 && kInner >= 0 ? kInner : strides[k]; }
 
-  template <class Cursor>
-  GPUGAUSS_INLINE char* address(const Cursor& cursor) const {
-    char* element = data;
+  template <class Index>
+  GPUGAUSS_INLINE Index offset(const Index (&at)[kDims]) const {
+    Index sum = 0;
 #pragma unroll
-    for (int k = 0; k < kDims; ++k) element += (i64)cursor.at[k] * stride(k);
-    return element;
+    for (int k = 0; k < kDims; ++k) sum += at[k] * (Index)stride(k);
+    return sum;
   }
 
   // Calls use(j, element) for the N elements from the cursor on.
   template <int N, class Grid, class Use>
   GPUGAUSS_INLINE void visit(const Grid& grid, typename Grid::Cursor cursor, Use use) const {
-    if (grid.template within_row<N>(cursor)) {
-      char* first = address(cursor);
+    if constexpr (!Grid::kCrosses) {
+      T* first = data + offset(cursor.at);
 #pragma unroll
-      for (int j = 0; j < N; ++j) use(j, *(T*)(first + j * stride(0)));
+      for (int j = 0; j < N; ++j) use(j, first[j * stride(0)]);
     } else {
 #pragma unroll
-      for (int j = 0; j < N; ++j, grid.template move<false>(cursor)) use(j, *(T*)address(cursor));
+      for (int j = 0; j < N; ++j) {
+        use(j, data[offset(cursor.at)]);
+        if (j < N - 1) grid.template move<false>(cursor);
+      }
     }
   }
 
@@ -131,23 +129,17 @@ struct Dense {
 
   template <int N>
   static GPUGAUSS_INLINE void store_aligned(T* to, const Values<Working<T>, N>& values) {
-    constexpr int kBytes = N * sizeof(T) % 16 == 0 ? 16 : N * sizeof(T) % 8 == 0 ? 8 : 4;
-    constexpr int kCount = kBytes / sizeof(T);
+    constexpr int kWords = N * sizeof(T) / 4;
+    constexpr int kAtOnce = kWords % 4 == 0 ? 4 : kWords % 2 == 0 ? 2 : 1;
+    u32 words[kWords];
 #pragma unroll
-    for (int i = 0; i < N; i += kCount) {
-      const Working<T>* from = values.at + i;
-      if constexpr (sizeof(T) == 2) {
-        struct alignas(kBytes) Chunk { u32 at[kCount / 2]; } chunk;
-#pragma unroll
-        for (int j = 0; j < kCount; j += 2) chunk.at[j / 2] = rounded_pair(T{}, from[j], from[j + 1]);
-        *(Chunk*)(to + i) = chunk;
-      } else {
-        struct alignas(kBytes) Chunk { T at[kCount]; } chunk;
-#pragma unroll
-        for (int j = 0; j < kCount; ++j) chunk.at[j] = from[j];
-        *(Chunk*)(to + i) = chunk;
-      }
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (sizeof(T) == 2) words[i] = rounded_pair(T{}, values.at[2 * i], values.at[2 * i + 1]);
+      else if constexpr (sizeof(T) == 4) words[i] = __float_as_uint(values.at[i]);
+      else words[i] = i % 2 ? split(values.at[i / 2]).hi : split(values.at[i / 2]).lo;
     }
+#pragma unroll
+    for (int i = 0; i < kWords; i += kAtOnce) store_words<kAtOnce>((u32*)to + i, words + i);
   }
 
   // A shifted vector starts one element past an aligned address. Each thread takes its

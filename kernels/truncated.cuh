@@ -73,7 +73,7 @@ struct Truncated {
   }
 
   GPUGAUSS_INLINE Real operator()(u64 word, u32) const {
-    Word w = flipped({(u32)word, (u32)(word >> 32)}, mirror);
+    Word w = flipped(split(word), mirror);
     Real p = open_unit<Real>(w), q = open_unit<Real>(flipped(w, ~0u)), t;
     if (regime == kCentre) {
       Real signed_unit = fma(mass, open_signed_unit<Real>(w), below - above);

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from gpugauss.recipes import Recipe
 from gpugauss.resident import Resident
 
 _BLOCK = (1 << BLOCK_BITS,)
+_NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit an int.
 _DENSE = (Layout(may_shift=False), Layout(may_shift=True))
 
 # Rows in a segment, by the bit length of the number of vectors. More rows spread the cost of a
@@ -50,50 +52,51 @@ def _teams(vectors: int, runs: int) -> tuple[int, int, int]:
     return -(-vectors // (segments << bits)), segments, bits
 
 
+def _steps(array: Array, unit: int) -> tuple[int, ...]:
+    """Return the strides in elements of `unit` bytes, with 0 where the array broadcasts."""
+    axes = zip(array.strides, array.shape, strict=True)
+    return tuple(stride // unit if extent > 1 else 0 for stride, extent in axes)
+
+
 def _strided(
-    job: Job, out: Array, is_dense: bool, may_shift: bool, row: int
+    job: Job, out: Array, is_dense: bool, may_shift: bool, vector: int, team_bits: int
 ) -> tuple[Layout, list[Any]]:
-    """Return the layout and the packed values of the grid, the output and the parameters."""
+    """Describe a fill with array parameters, or with an `out` that is not dense.
+
+    Return the layout, and the fields of the grid, the output and the parameters.
+    """
     recipe = job.recipe
-    row_shape = recipe.law.row
-    operands = [p for p in job.parameters if hasattr(p, "shape")]
-    strides = [
-        (
-            *(s if n > 1 else 0 for s, n in zip(p.strides, p.shape, strict=True)),
-            *[0] * len(row_shape),
-        )
-        for p in operands
-    ]
-    if not is_dense:
-        operands.insert(0, out)
-        strides.insert(0, out.strides + (recipe.element.itemsize,) * (recipe.dtype.kind == "c"))
-    axes = merged(job.shape + row_shape, *strides) or [(1, *[0] * len(strides))]
+    parameters = job.parameters[: len(recipe.law.names)]
+    shape = job.shape + recipe.law.row
+    steps = {
+        place: _steps(array, array.itemsize) + (0,) * len(recipe.law.row)
+        for place, array in enumerate(parameters)
+        if hasattr(array, "shape")
+    }
+    if not is_dense:  # A complex element is an axis of two parts.
+        steps[-1] = (*_steps(out, recipe.element.itemsize), 1)[: len(shape)]
+    extents, *columns = zip(
+        *merged(shape, *steps.values()) or [(1,) * (1 + len(steps))], strict=True
+    )
+    strides = dict(zip(steps, columns, strict=True))
 
-    values: list[Any] = []
-    leap = row
-    for extent, *_ in axes[:-1]:
+    fields: list[Any] = []
+    leap = vector << team_bits
+    for extent in extents[:-1]:
         leap, digit = divmod(leap, extent)
-        values += extent, digit
-    values += axes[-1][0], leap
+        fields += extent, digit
+    fields += extents[-1], leap, out.data.ptr, *strides.get(-1, ())
+    for place, parameter in enumerate(parameters):
+        fields += (parameter.data.ptr, *strides[place]) if place in strides else (parameter,)
 
-    described = []
-    for place, array in enumerate(operands, start=1):
-        dtype = recipe.element if array is out and place == 1 and not is_dense else array.dtype
-        inner = {0: 0, dtype.itemsize: 1}.get(axes[0][place], -1)
-        described.append(((dtype, inner), [array.data.ptr, *(axis[place] for axis in axes)]))
-    out_inner = None
-    if is_dense:
-        values.append(out.data.ptr)
-    else:
-        (_, out_inner), fields = described.pop(0)
-        values += fields
-    kinds = []
-    for parameter in job.parameters[: len(recipe.law.names)]:
-        kind, fields = described.pop(0) if hasattr(parameter, "shape") else (None, [parameter])
-        kinds.append(kind)
-        values += fields
-    wide = math.prod(job.shape) * recipe.width >= 1 << 31
-    return Layout(may_shift and is_dense, len(axes), wide, out_inner, tuple(kinds)), values
+    inner = {place: column[0] if column[0] in (0, 1) else -1 for place, column in strides.items()}
+    kinds = tuple((p.dtype, inner[i]) if i in inner else None for i, p in enumerate(parameters))
+    reaches = (sum(map(abs, map(operator.mul, extents, column))) for column in columns)
+    wide = max(math.prod(shape), *reaches) > _NARROW_INDEX_LIMIT
+    has_head = may_shift or (out.data.ptr % 16 if is_dense else job.span.first % 2)
+    crosses = len(extents) > 1 and bool(has_head or extents[0] % vector or job.runs()[0] % vector)
+    layout = Layout(may_shift and is_dense, len(extents), wide, crosses, inner.get(-1), kinds)
+    return layout, fields
 
 
 class Launcher:
@@ -171,7 +174,7 @@ class Launcher:
         if is_dense and not has_arrays:
             layout, operands = _DENSE[may_shift], [address, *parameters]
         else:
-            layout, operands = _strided(job, out, is_dense, may_shift, vector << bits)
+            layout, operands = _strided(job, out, is_dense, may_shift, vector, bits)
 
         kernel, pack = self._variant(recipe, origin, layout)
         argument = pack(

@@ -33,7 +33,8 @@ class Layout(NamedTuple):
 
     may_shift: bool = False
     axes: int = 0  # 0 when no operand has strides
-    wide: bool = False  # whether an index needs 64 bits
+    wide: bool = False  # whether an index or an offset needs 64 bits
+    crosses: bool = False  # whether a vector can reach past the end of the innermost axis
     out_inner: int | None = None  # None for a dense output
     parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
 
@@ -72,13 +73,10 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
     def strided(dtype: Dtype, inner: int) -> Part:
         return Part(f"Strided<{c_type(dtype)}, {layout.axes}, {inner}>", f"Q{layout.axes}q")
 
-    parts = [Part("Flat")]
-    if layout.axes:
-        parts = [
-            Part(f"Grid<{'u64' if layout.wide else 'u32'}, {layout.axes}>", f"{2 * layout.axes}Q")
-        ]
+    grid = f"Grid<{'i64' if layout.wide else 'int'}, {layout.axes}, {int(layout.crosses)}>"
+    parts = [Part(grid, f"{2 * layout.axes}Q") if layout.axes else Part("Flat")]
     if layout.out_inner is None:
-        parts.append(Part(f"Dense<{c_type(recipe.element)}, {str(layout.may_shift).lower()}>", "Q"))
+        parts.append(Part(f"Dense<{c_type(recipe.element)}, {int(layout.may_shift)}>", "Q"))
     else:
         parts.append(strided(recipe.element, layout.out_inner))
     for place, name in enumerate(recipe.law.names):
@@ -100,9 +98,9 @@ def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, stru
         f"launch.part{i}" if part.format else f"{part.type}{{}}" for i, part in enumerate(parts)
     )
     law, method = recipe.law, recipe.method
-    # Long loop bodies gain nothing from unrolling, and need more registers than 64.
-    is_short = law.header == "laws.cuh" and method.words <= 2 and not layout.axes
-    unroll, blocks_at_once = (4, 4) if is_short else (1, 2)
+    # Long loop bodies gain nothing from unrolling, and may need more than 64 registers.
+    is_short = law.header == "laws.cuh" and method.words <= 2 and layout.axes <= 2
+    unroll, blocks_at_once = ((2 if layout.axes else 4), 4) if is_short else (1, 1)
     text = f"""{source.inlined("fill.cuh", "laws.cuh", method.header, law.header)}
 using namespace gpugauss;
 struct Launch {{
