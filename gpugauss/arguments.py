@@ -40,6 +40,8 @@ def checked_shape(size: Any) -> Shape:
 
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
     """View a number, a nested list or an array as an array of numbers."""
+    if type(value).__name__ == "MaskedArray" and np.ma.is_masked(value):
+        raise TypeError(f"{name} is a masked array; fill its masked elements first")
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:
         try:

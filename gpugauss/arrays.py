@@ -40,6 +40,8 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
         return Borrowed(np.asarray(array), read_only=not array.flags.writeable)
+    if isinstance(array, backend.array_type):
+        return backend.borrow(array, name)
     if is_tensor(array):
         return _borrow_tensor(array, name, backend)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:

@@ -20,6 +20,7 @@ class Borrowed(NamedTuple):
 
 class Backend(Protocol):
     name: str
+    array_type: type
 
     def is_current(self) -> bool:
         """Return whether a draw that borrows no array can do without a `session`."""

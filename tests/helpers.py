@@ -1,6 +1,10 @@
 """What many tests share."""
 
+import contextlib
+
 import numpy as np
+import pytest
+import scipy.stats
 
 from gpugauss import reference
 from gpugauss.lcg import MODULUS, MULTIPLIER
@@ -66,3 +70,17 @@ def state_before(first, second=0):
         "spare": None,
         "seed": None,
     }
+
+
+@contextlib.contextmanager
+def refused(rng, error, match):
+    """Expect an error that names its cause, and a generator that has not moved."""
+    before = rng.state
+    with pytest.raises(error, match=match):
+        yield
+    assert rng.state == before
+
+
+def ks_accepts(samples, cdf):
+    """Return whether a Kolmogorov-Smirnov test at the 0.001 level passes."""
+    return scipy.stats.kstest(host(samples).astype(np.float64).ravel(), cdf).pvalue > 1e-3

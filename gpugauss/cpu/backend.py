@@ -76,6 +76,7 @@ def _fill_block(job: Job, out: HostArray) -> None:
 
 class CpuBackend:
     name = "cpu"
+    array_type: type = np.ndarray
 
     def is_current(self) -> bool:
         return True

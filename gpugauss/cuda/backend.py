@@ -49,6 +49,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.name = f"cuda:{gpu.index}"
+        self.array_type = gpu.array_type
         self.forked = False
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)

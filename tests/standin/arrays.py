@@ -53,6 +53,10 @@ class ndarray:
     def flags(self):
         return types.SimpleNamespace(c_contiguous=self.host.flags.c_contiguous)
 
+    @property
+    def __cuda_array_interface__(self):
+        return self.host.__array_interface__ | {"stream": streams.get_current_stream().ptr or 1}
+
     def __len__(self):
         return len(self.host)
 

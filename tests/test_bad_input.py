@@ -1,0 +1,92 @@
+"""Bad input gets an error that names the cause, and the generator stays where it was."""
+
+import numpy as np
+import pytest
+
+import gpugauss
+from tests.helpers import refused
+from tests.standin import memory
+
+CALLS = [
+    (lambda r: r.standard_normal(-1), ValueError, "size must not be negative"),
+    (lambda r: r.standard_normal((2, -1)), ValueError, "size must not be negative"),
+    (lambda r: r.standard_normal(1e3), TypeError, "size must be an integer .* not 1000.0"),
+    (lambda r: r.standard_normal("3"), TypeError, "size must be an integer"),
+    (lambda r: r.standard_normal(True), TypeError, "size must be an integer"),
+    (lambda r: r.standard_normal((2, None)), TypeError, "size must be an integer"),
+    (lambda r: r.standard_normal(2**63), ValueError, r"past the limit of 2\^62"),
+    (lambda r: r.standard_normal((0, 2**70)), ValueError, r"past the limit of 2\^62"),
+    (lambda r: r.standard_normal((1,) * 33), ValueError, "33 axes"),
+    (lambda r: r.standard_normal(2**62), MemoryError, "larger than any memory"),
+    (lambda r: r.standard_normal(2**50), MemoryError, "(?i)allocat"),
+    (lambda r: r.standard_normal(3, "int32"), TypeError, "dtype must be one of .* not int32"),
+    (lambda r: r.standard_normal(3, "flaot"), TypeError, "dtype 'flaot' is not a data type"),
+    (lambda r: r.standard_normal(3, ["f4"]), TypeError, "is not a data type"),
+    (lambda r: r.random(3, "float16"), TypeError, "float64, float32, not float16"),
+    (lambda r: r.lognormal(dtype=complex), TypeError, "not complex128"),
+    (lambda r: r.standard_normal(3, method="zig"), ValueError, "method must be one of .* 'zig'"),
+    (lambda r: r.standard_normal(3, method=["clt"]), ValueError, "method must be one of"),
+    (lambda r: r.standard_normal(3, terms=12), ValueError, "terms applies only to"),
+    (lambda r: r.standard_normal(3, method="clt", terms=0), ValueError, "from 1 to 65,536"),
+    (lambda r: r.standard_normal(3, method="clt", terms=65537), ValueError, "not 65537"),
+    (lambda r: r.standard_normal(3, method="clt", terms=12.0), TypeError, "terms must be an"),
+    (lambda r: r.standard_normal(3, method="clt", terms=True), TypeError, "terms must be an"),
+    (lambda r: r.normal("1"), TypeError, "loc must hold real numbers"),
+    (lambda r: r.normal(None), TypeError, "loc must hold real numbers"),
+    (lambda r: r.normal(1j), TypeError, "loc must hold real numbers, not complex128"),
+    (lambda r: r.normal(0, 1j, dtype=complex), TypeError, "scale must hold real numbers"),
+    (lambda r: r.normal([[1], [1, 2]]), ValueError, "loc must be a number or an array"),
+    (lambda r: r.normal(10**400), ValueError, "loc must be a number or an array"),
+    (lambda r: r.normal(np.ma.masked_equal([1, 2], 2)), TypeError, "loc is a masked array"),
+    (lambda r: r.normal([1, 2], [1, 2, 3]), ValueError, r"loc \(2,\) and scale \(3,\)"),
+    (lambda r: r.normal([1, 2], 1, 3), ValueError, "do not broadcast to size"),
+    (lambda r: r.normal([[1, 2]], 1, 2), ValueError, "do not broadcast to size"),
+    (lambda r: r.normal(0, 1e39, dtype="float32"), ValueError, "scale is too large for float32"),
+    (lambda r: r.lognormal(0, -1), ValueError, "sigma must not be negative"),
+    (lambda r: r.uniform(2, 1), ValueError, r"low must not be above high \(low=2.0, high=1.0\)"),
+    (lambda r: r.uniform(0, np.inf), OverflowError, "high - low must be finite"),
+    (lambda r: r.uniform([0, np.nan], 1), OverflowError, "high - low must be finite"),
+    (lambda r: r.uniform(-3e38, 3e38, dtype="float32"), OverflowError, "finite in float32"),
+    (lambda r: r.advance(1.0), TypeError, "words must be an integer"),
+    (lambda r: r.spawn(-1), ValueError, "n_children must be from 0"),
+    (lambda r: r.lazy_normal(size=(2**31, 2**31 + 1)), ValueError, r"limit of 2\^62"),
+]
+
+
+@pytest.mark.parametrize(("call", "error", "match"), CALLS, ids=[case[2] for case in CALLS])
+def test_bad_draws(machine, call, error, match):
+    rng = machine.rng(1)
+    rng.standard_normal(3, method="clt", terms=12), rng.standard_normal(3, method="clt", terms=1)
+    rng.standard_normal(1, "float32")
+    with refused(rng, error, match):
+        call(rng)
+
+
+@pytest.mark.parametrize("size", [np.int32(6), [2, 3], np.array([2, 3]), np.array(6)], ids=repr)
+def test_sizes_that_numpy_takes(machine, size):
+    expected = np.random.default_rng(0).standard_normal(size).shape
+    assert machine.rng(1).standard_normal(size).shape == expected
+
+
+@pytest.mark.parametrize(
+    ("seed", "error"),
+    [(-1, ValueError), ([1, -2], ValueError), (1.5, TypeError), ("7", TypeError), (b"", TypeError)],
+)
+def test_bad_seeds(seed, error):
+    with pytest.raises(error, match=r"seed must be None, a non-negative integer"):
+        gpugauss.default_rng(seed)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:", "cuda:-1", "cuda:0\n", "CPU", 0, None])
+def test_bad_devices(device):
+    with pytest.raises(ValueError, match="device must be 'auto', 'cpu', 'cuda' or 'cuda:N'"):
+        gpugauss.default_rng(1, device=device)
+
+
+@pytest.mark.parametrize("capturable", [False, True])
+def test_memory_that_runs_out_during_a_draw(standin, monkeypatch, capturable):
+    rng, out = standin.rng(1, capturable=capturable), standin.xp.empty(1000)
+    rng.standard_normal(1)
+    monkeypatch.setattr(memory.Usage, "capacity", memory.Usage.now + 1000)
+    with refused(rng, MemoryError, "Out of memory"):
+        rng.normal(np.zeros(1000), out=out)
