@@ -18,8 +18,6 @@ _UNSEEN_STEP = 2e-5  # sigmas; a finer rounding hardly moves the exact test's p-
 _LEAST_EXPECTED = 20  # in a cell of the chi-squared test
 # In narrow bins, very many samples would show the last bit of float32 arithmetic.
 _WIDE_CELLS_FROM, _WIDE_CELL_BINS = 10**10, 8
-# Two products that share a factor are large together, which a sum of independent terms misses.
-_NEIGHBOUR_ALLOWANCE = 2
 
 
 def kolmogorov_smirnov(
@@ -63,8 +61,8 @@ def chi_squared(tally: Tally, law: Expected) -> Result:
     return Result("chi-squared", statistic, freedom, float(stats.chi2.sf(statistic, freedom)))
 
 
-def _average(name: str, term: Term, count: int, total: float, allowance: float = 1) -> Result:
-    p_value = min(1.0, allowance * sums.p_value(term, count, total))
+def _average(name: str, term: Term, count: int, total: float, power: float = 1) -> Result:
+    p_value = sums.p_value(term, count, total) ** power
     return Result(name, float(total / count), round(term.mean, 7) + 0.0, p_value)
 
 
@@ -95,13 +93,15 @@ def tails(tally: Tally, law: Expected) -> Iterator[Result]:
 
 def serial_correlations(tally: Tally, law: Expected) -> Iterator[Result]:
     z, pairs = law.cell_scores, tally.finite + tally.non_finite - 1
+    # Products that share a factor are large together. Taking them as independent would raise up
+    # to nine times too many alarms in short sums. This power, found by simulation, undoes that.
+    power = 1 / (1 + 2 / (math.sqrt(pairs) + 1))
     for name, values, total in (
         ("serial correlation", z, tally.sums[4]),
         ("serial correlation of squares", (z * z - 1) / math.sqrt(2), tally.sums[5] / 2),
     ):
         term = Term(values, law.cell_shares).times_another()
-        allowance = _NEIGHBOUR_ALLOWANCE if pairs <= sums.MOST_CONVOLVED else 1
-        yield _average(name, term, pairs, total, allowance)
+        yield _average(name, term, pairs, total, power)
 
 
 def zeros(tally: Tally, share: float) -> Result:

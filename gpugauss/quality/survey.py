@@ -99,9 +99,18 @@ def _borrowed(samples: Any, backend: Backend) -> Borrowed:
     return Borrowed(np.asarray(samples))
 
 
+def _method_of(array: Array) -> tuple[str, int | None] | None:
+    if not isinstance(array, LazyArray):
+        return None
+    made = array.__getstate__()
+    return made["method"], made["terms"]
+
+
 def _chunks(array: Array, part: Dtype, backend: Backend) -> Iterator[Array]:
     """Yield the values in C order. A complex one comes as its two parts."""
     budget = HOST_CHUNK_BYTES if backend is CPU else DEVICE_CHUNK_BYTES
+    if method := _method_of(array):  # Long sums are slow to make, and progress should still show.
+        budget //= 1 + (method[1] or 0) // 64
 
     def flat(chunk: Array) -> Array:
         if not chunk.dtype.isnative:
@@ -132,7 +141,4 @@ def of_array(samples: Any, loc: Any, scale: Any, progress: Progress) -> Survey:
         backend.admit("a check needs its result on the host")
         chunks = _chunks(array, part, backend)
         survey = of_chunks(chunks, hypothesis, backend, lambda n: progress(n >> is_complex))
-    if isinstance(samples, LazyArray):
-        made = samples.__getstate__()
-        survey = survey._replace(method=(made["method"], made["terms"]))
-    return survey._replace(notes=tuple(notes))
+    return survey._replace(method=_method_of(array), notes=tuple(notes))

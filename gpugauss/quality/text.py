@@ -13,7 +13,9 @@ LONGEST_LINE = 1 << 26  # characters
 MOST_HEADER_LINES = 5
 _CHUNK = 1 << 16  # values
 
-_LOOKS_NUMERIC = re.compile(r"[-+(\[]*\.?\d|[-+]?(nan|inf|infinity)$", re.IGNORECASE)
+# A spreadsheet's "#N/A" and an old C library's "1.#INF" are bad values, not comments.
+_COMMENT = re.compile(r"(?<!\.)#(?!N/A|[A-Z]+(/0)?[!?]).*")
+_LOOKS_NUMERIC = re.compile(r"[-+(\[]*\.?\d|#|[-+]?(nan|inf|infinity)$", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _INNER_COMMA = re.compile(r"\d,\d")
@@ -86,7 +88,7 @@ class Reader:
             self._line_number += 1
             if len(line) == LONGEST_LINE:
                 raise _LineError(f"it is past the limit of {LONGEST_LINE:,} characters")
-            line = line.partition("#")[0].replace("−", "-").strip()
+            line = (_COMMENT.sub("", line) if "#" in line else line).replace("−", "-").strip()
             if line.strip(" \t,;"):
                 yield line
 
