@@ -1,0 +1,153 @@
+"""The pass over the samples: on each device, of each kind of array, however it is cut up."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import gpugauss
+from gpugauss.dtypes import REAL
+from gpugauss.quality import device, survey
+from gpugauss.quality.tally import BINS, ZERO_BIN
+from tests.helpers import REAL_DTYPES, host
+from tests.nvrtc import compile_cubin, local_bytes
+from tests.quality.samplers import right
+from tests.standin import memory
+
+
+def tally(samples, loc=0, scale=1):
+    return survey.of_array(samples, loc, scale, lambda _: None).tally
+
+
+def assert_same_tally(actual, expected):
+    np.testing.assert_array_equal(actual.counts, expected.counts)
+    assert actual.non_finite == expected.non_finite
+    np.testing.assert_allclose(actual.sums, expected.sums, rtol=1e-6, atol=5e-3)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(survey, "HOST_CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr(survey, "DEVICE_CHUNK_BYTES", 1 << 16)
+
+
+def test_tally_is_its_definition(machine):
+    z = right(200_001)
+    found, y = tally(machine.xp.asarray(z)), z * z - 1
+    counts, _ = np.histogram(z, np.arange(-2048, 2049) / 256)
+    np.testing.assert_array_equal(np.delete(found.counts, [0, ZERO_BIN, BINS - 1]), counts)
+    sums = [z.sum(), y.sum(), z @ y, y @ y, z[1:] @ z[:-1], y[1:] @ y[:-1]]
+    np.testing.assert_allclose(found.sums, sums, rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+def test_special_values(machine, dtype):
+    values = np.array([0, -0.0, 4, -4, 2**-10, 8, 9, -6e4, np.inf, -np.inf, np.nan] * 30)
+    found = tally(machine.xp.asarray(values.astype(dtype)))
+    counts = {int(b) - ZERO_BIN: found.counts[b] // 30 for b in np.flatnonzero(found.counts)}
+    assert counts == {-2049: 1, -1024: 1, 0: 2, 1: 1, 1024: 1, 2048: 1, 2049: 1}
+    assert found.non_finite == 90 and np.isfinite(found.sums).all()
+
+
+def test_a_score_that_overflows_is_far_out_but_finite(machine):
+    found = tally(machine.xp.asarray(np.full(500, -3e38, np.float32)), scale=1e-5)
+    assert (found.counts[0], found.non_finite) == (500, 0) and np.isfinite(found.sums).all()
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+def test_kernel_matches_numpy_at_any_start_and_length(cuda, dtype):
+    values = (0.3 + 1.7 * right(300_000)).astype(dtype)
+    on_device = cuda.xp.asarray(values)
+    for part in np.s_[:2], np.s_[1:16], np.s_[:72], np.s_[63:200], np.s_[3:]:
+        assert_same_tally(tally(on_device[part], 0.3, 1.7), tally(values[part], 0.3, 1.7))
+
+
+def test_layouts_and_chunks_change_nothing(machine, request):
+    values = right(60_000).astype(np.float32).reshape(200, 300)
+    views = [lambda x: x, lambda x: x.T, lambda x: x[::-1, ::2]]
+    wanted = [tally(view(values).flatten()) for view in views]
+    request.getfixturevalue("small_chunks")
+    for view, whole in zip(views, wanted, strict=True):
+        assert_same_tally(tally(view(machine.xp.asarray(values))), whole)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_lazy_array_is_checked_as_its_values(machine, small_chunks, dtype):
+    lazy, told = machine.rng(1).lazy_normal(size=(7, 5001), dtype=dtype), []
+    report = gpugauss.check(lazy, progress=told.append)
+    assert report.passed and sum(told) == lazy.size and len(told) > 1
+    assert report.samples == lazy.size * (2 if dtype == "complex64" else 1)
+    assert_same_tally(tally(lazy), tally(host(lazy[...])))
+
+
+def test_check_waits_for_the_stream_that_is_filling_the_array(cuda):
+    with cuda.xp.cuda.Stream(non_blocking=True):
+        assert gpugauss.check(cuda.rng(1).standard_normal(10**5, "float32")).passed
+
+
+def test_device_memory_does_not_grow(standin, small_chunks):
+    gpugauss.check(standin.rng(1).lazy_normal(size=10, dtype="float32"))
+    memory.Usage.peak = before = memory.Usage.now
+    assert gpugauss.check(standin.rng(1).lazy_normal(size=1 << 18, dtype="float32")).passed
+    assert memory.Usage.peak - before < 2 << 16
+
+
+def test_host_memory_does_not_grow():
+    def peak(count):
+        tracemalloc.start()
+        gpugauss.check(gpugauss.default_rng(1, device="cpu").lazy_normal(size=count))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(1 << 24) < 1.5 * peak(1 << 21)
+
+
+def test_a_trillion_samples(gpu):
+    report = gpugauss.check(gpu.rng(1).lazy_normal(size=10**12, dtype="float32"))
+    assert report.passed and report.samples == 10**12, report
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_tensors(dtype):
+    torch = pytest.importorskip("torch")
+    tensor = torch.from_numpy(right(5000)).to(getattr(torch, dtype)).requires_grad_()
+    for place in ["cpu"] + ["cuda"] * torch.cuda.is_available():
+        report = gpugauss.check(tensor.to(place))
+        assert report.passed and report.rounding == dtype
+        assert not gpugauss.check(tensor.to(place) * 2).passed
+
+
+def test_other_host_inputs():
+    values = right(1000)
+    masked = np.ma.masked_invalid(np.r_[values, np.nan])
+    for samples in values.tolist(), values.astype(">f8"), masked:
+        assert gpugauss.check(samples) == gpugauss.check(values)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (([],), ValueError, "at least 2 samples"),
+        ((0.5,), ValueError, "at least 2 samples"),
+        (([1, 2],), TypeError, "not int64"),
+        (("abc",), TypeError, "samples must be of"),
+        (([0.1, 0.2], 0, 0), ValueError, "scale positive"),
+        (([0.1, 0.2], np.nan), ValueError, "loc must be finite"),
+        (([0.1, 0.2], [0, 1]), TypeError, "loc must be one real number"),
+        (([0.1j, 0.2], 1), ValueError, "complex samples need loc 0"),
+        ((np.ones(9, "float16"), 0, 1e4), ValueError, "limits of float16"),
+        ((np.ones(9, "float32"), 0, 1e-40), ValueError, "limits of float32"),
+        ((np.ones(9, "float16"), 5000, 1), ValueError, "4 apart near 5000"),
+    ],
+)
+def test_bad_input(arguments, error, message):
+    with pytest.raises(error, match=message):
+        gpugauss.check(*arguments)
+
+
+@pytest.mark.parametrize("arch", [75, 80, 86, 89, 90, 100, 120])
+def test_kernel_compiles_without_spills(arch):
+    pytest.importorskip("cupy_backends")
+    for dtype in REAL:
+        assert local_bytes(compile_cubin(device.kernel_source(dtype), arch)[1]) == 0

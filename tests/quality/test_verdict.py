@@ -1,0 +1,169 @@
+"""Right samples pass, and every test has a sampler that it rejects."""
+
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+from scipy import stats
+
+import gpugauss
+from gpugauss.quality import verdict
+from gpugauss.quality.expected import Hypothesis, expected
+from gpugauss.quality.report import FALSE_ALARM_RATE, THRESHOLD
+from gpugauss.quality.rounding import Rounding
+from gpugauss.quality.survey import Survey
+from gpugauss.quality.tally import Tally
+from tests.helpers import METHODS, REAL_DTYPES
+from tests.quality import samplers
+from tests.quality.samplers import right
+
+BAD = {
+    "12-term sum": (samplers.clt_sum, 10**7, "Kolmogorov-Smirnov"),
+    "scale off by 0.5%": (lambda n: right(n) * 1.005, 10**7, "variance - 1"),
+    "clipped at 4 sigma": (lambda n: right(n).clip(-4, 4), 10**6, "past 4 sigma"),
+    "clipped at 3 sigma": (lambda n: right(n).clip(-3, 3), 10**4, "past 3 sigma"),
+    "a block, twice": (lambda n: np.tile(right(n // 2), 2), 10**6, "chi-squared"),
+    "a short block, often": (lambda n: np.tile(right(100), n // 100), 10**3, "chi-squared"),
+    "each value twice": (lambda n: right(n // 2).repeat(2), 10**3, "serial correlation"),
+    "one NaN": (lambda n: samplers.with_values(n, np.nan, 777), 10**6, "non-finite"),
+    "one infinity": (lambda n: samplers.with_values(n, -np.inf, -1), 10**3, "non-finite"),
+    "16-bit LCG": (samplers.weak_box_muller, 10**6, "chi-squared"),
+    "shifted": (lambda n: right(n) + 0.2, 10**3, "mean"),
+    "shifted, by the exact test": (lambda n: right(n) + 0.3, 10**3, "Kolmogorov-Smirnov"),
+    "skewed": (samplers.skewed, 10**6, "skewness"),
+    "Student's t": (
+        lambda n: np.random.default_rng(1).standard_t(10, n) * 0.8**0.5,
+        10**4,
+        "excess kurtosis",
+    ),
+    "outliers at 5": (samplers.with_outlier(5), 10**4, "past 5 sigma"),
+    "outliers at 6": (samplers.with_outlier(6), 10**6, "past 6 sigma"),
+    "outliers at 7": (samplers.with_outlier(7), 10**6, "past 7 sigma"),
+    "correlated": (samplers.correlated, 10**6, "serial correlation"),
+    "clustered": (samplers.clustered, 10**5, "serial correlation of squares"),
+    "one zero": (lambda n: samplers.with_values(n, 0, 5), 10**5, "exact zeros"),
+    "bfloat16 passed off as float32": (
+        lambda n: right(n).astype(ml_dtypes.bfloat16).astype(np.float32),
+        10**6,
+        "chi-squared",
+    ),
+    "huge values": (lambda n: right(n) * 1e300, 10**3, "variance - 1"),
+    "constant": (np.zeros, 10**3, "exact zeros"),
+    "all NaN": (lambda n: np.full(n, np.nan), 10, "non-finite"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_rejects(name):
+    sampler, count, test = BAD[name]
+    report = gpugauss.check(sampler(count))
+    assert test in report.failures
+    assert not report.passed and not report
+    assert test in str(report).splitlines()[-1]
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["passed"] is False
+
+
+def test_every_test_has_a_sampler_that_it_rejects():
+    names = {result.name for result in gpugauss.check(right(100)).results}
+    assert names == {test for *_, test in BAD.values()}
+    assert (len(names) - 1) * THRESHOLD < FALSE_ALARM_RATE
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+@pytest.mark.parametrize("method", METHODS)
+def test_our_samples_pass(method, dtype):
+    lazy = gpugauss.default_rng(3, device="cpu").lazy_normal(
+        -0.7, 0.3, 3 * 10**6, dtype=dtype, method=method
+    )
+    report = gpugauss.check(lazy, -0.7, 0.3, terms=12 if method == "clt" else None)
+    assert report.passed, report
+
+
+@pytest.mark.parametrize(
+    ("dtype", "loc", "scale"),
+    [
+        ("bfloat16", 0, 1),
+        ("bfloat16", 100, 1),
+        ("float16", 0, 1e-6),
+        ("float16", 1000.3, 2),
+        ("float32", 1000.1, 1e-3),
+        ("float64", 1e15, 1),
+        ("float64", 0, 1e-200),
+    ],
+)
+def test_rounding_is_part_of_the_law(dtype, loc, scale):
+    for count in 1000, 10**6:
+        report = gpugauss.check((loc + scale * right(count)).astype(dtype), loc, scale)
+        assert report.passed, report
+    assert not gpugauss.check((loc + 1.02 * scale * right(10**6)).astype(dtype), loc, scale)
+
+
+def test_loc_may_be_rounded_before_it_is_added():
+    samples = np.float32(1000.1) + np.float32(1e-3) * right(10**6).astype(np.float32)
+    assert gpugauss.check(samples, 1000.1, 1e-3).passed
+
+
+@pytest.mark.parametrize("terms", [1, 2, 3, 100])
+def test_a_sum_passes_against_its_own_law_only(terms):
+    lazy = gpugauss.default_rng(5, device="cpu").lazy_normal(size=10**5, method="clt", terms=terms)
+    assert gpugauss.check(lazy, terms=terms).passed
+    assert not gpugauss.check(lazy, terms=2 if terms != 2 else 1).passed
+
+
+@pytest.mark.parametrize("count", [2, 50, 20_000])
+def test_small_inputs_get_scipys_exact_test(count):
+    samples = 3 + 2 * right(count)
+    exact = stats.kstest(samples, "norm", (3, 2), method="exact")
+    result = gpugauss.check(samples, 3, 2)["Kolmogorov-Smirnov"]
+    assert (result.observed, result.p_value) == pytest.approx((exact.statistic, exact.pvalue))
+
+
+def test_zeros_from_short_uniforms_are_allowed_with_a_note():
+    samples = samplers.with_values(10**6, 0, [5]).astype(np.float32)
+    report = gpugauss.check(samples)
+    assert report.passed and "short uniforms" in report.notes[0]
+    samples[::100_000] = 0
+    assert gpugauss.check(samples).failures == ["exact zeros"]
+
+
+def test_our_own_methods_get_no_such_allowance():
+    def limit(**options):
+        lazy = gpugauss.default_rng(1, device="cpu").lazy_normal(size=10, **options)
+        return gpugauss.check(lazy)["exact zeros"].expected / 10
+
+    assert limit(dtype="float32") < 1e-16 > limit(method="clt", terms=11)
+    assert limit(method="clt", terms=12) == pytest.approx(2.0**-32 * 0.3939, rel=0.05)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(10, "float64"), (3000, "bfloat16")])
+def test_p_values_are_honest(count, dtype):
+    """No test gives small p-values too often. bench/evidence.py goes as far as the verdict's."""
+    seeds = 200
+    reports = [gpugauss.check(right(count, seed).astype(dtype)) for seed in range(seeds)]
+    p_values = np.array([[r.p_value for r in report.results[:-1]] for report in reports])
+    assert ((p_values < 0.1).sum(axis=0) <= stats.binom.isf(1e-4, seeds, 0.1)).all()
+    assert (p_values < 0.1).sum() > seeds * 0.1 * 4
+    assert sum(not report.passed for report in reports) <= 1
+
+
+def ideal_survey(dtype, count, scale):
+    """Return the survey of any number of samples, drawn as counts of narrow cells."""
+    rng, hypothesis = np.random.default_rng(1), Hypothesis(0.0, 1.0, Rounding(np.dtype(dtype)))
+    law = expected(hypothesis)
+    shares = np.diff(stats.norm.cdf(law.edges / scale), prepend=0, append=1)
+    z = np.linspace(-8, 8, 4_000_001)
+    weights = stats.norm.pdf(z, scale=scale) * (z[1] - z[0])
+    z = z.astype(np.float32).astype(dtype).astype(float)
+    y = z * z - 1
+    sums = [count * (weights * each).sum() for each in (z, y, z * y, y * y)]
+    order = np.argsort(shares)  # NumPy gives the last cell whatever is left.
+    counts = rng.multinomial(count, shares[order])[np.argsort(order)]
+    return Survey(hypothesis, Tally(counts, 0, np.array([*sums, 0, 0])), None)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_trillion_samples(dtype):
+    report = verdict.judge(ideal_survey(dtype, 10**12, 1))
+    assert report.passed, report
+    assert "variance - 1" in verdict.judge(ideal_survey(dtype, 10**12, 1.00001)).failures
