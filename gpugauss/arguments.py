@@ -1,7 +1,8 @@
 """Checking a draw's size and parameters."""
 
+import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,14 +15,21 @@ from gpugauss.laws import Law, Rule
 Size: TypeAlias = int | np.integer[Any] | Sequence[int] | None
 Parameter: TypeAlias = Any  # a number, a nested list, or an array of any library
 
+Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
+
+_PLAIN_NUMBERS = frozenset((float, int))
 MAX_ELEMENTS = 1 << 62
 MAX_AXES = 32
 
 
 def checked_shape(size: Any) -> Shape:
     try:
-        given = size if np.iterable(size) and not isinstance(size, str | bytes) else (size,)
-        if any(isinstance(extent, bool) for extent in given):
+        given = size
+        if type(size) is not tuple:
+            given = (
+                tuple(size) if np.iterable(size) and not isinstance(size, str | bytes) else (size,)
+            )
+        if bool in map(type, given):
             raise TypeError
         shape = tuple(map(operator.index, given))
     except TypeError:
@@ -65,7 +73,7 @@ def _parameter(borrowed: Borrowed) -> float | Borrowed:
 
 def complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, float | Borrowed]:
     if isinstance(loc, float | complex):
-        return loc.real, loc.imag
+        return float(loc.real), float(loc.imag)
     whole = number_array(loc, "loc", backend, complex_ok=True)
     if whole.array.dtype.kind != "c":
         return _parameter(whole), 0.0
@@ -75,10 +83,13 @@ def complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, floa
 
 def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
     """Return the first values that break a rule. The kernels check device arrays, giving NaN."""
-    if all(type(value) is float for value in values):
+    if Borrowed not in map(type, values):
         return values if rule.broken(*values) else None
     operands = [getattr(value, "array", value) for value in values]
-    if not all(isinstance(operand, float | np.ndarray) for operand in operands):
+    for operand in operands:
+        if not isinstance(operand, float | np.ndarray):
+            return None
+    if rule.float64_only and operands[0].itemsize < 8:
         return None
     scan = np.nditer(
         operands,
@@ -95,10 +106,7 @@ def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
     return None
 
 
-def checked_parameters(
-    law: Law, given: Sequence[object], backend: Backend
-) -> tuple[tuple[Any, ...], Shape | None]:
-    """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
+def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
     values: dict[str, Any] = {}
     shapes = {}
     for name, value in zip(law.names, given, strict=True):
@@ -110,7 +118,10 @@ def checked_parameters(
             shapes[name] = value.array.shape
         values[name] = value
     try:
-        common = np.broadcast_shapes(*shapes.values()) if shapes else None
+        distinct = set(shapes.values())
+        common = (
+            np.broadcast_shapes(*distinct) if len(distinct) > 1 else min(distinct, default=None)
+        )
     except ValueError:
         listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"the shapes of {listed} do not broadcast together") from None
@@ -119,6 +130,15 @@ def checked_parameters(
             found = ", ".join(f"{n}={v!r}" for n, v in zip(rule.names, offender, strict=True))
             raise rule.error(f"{rule.message} ({found})")
     return tuple(values.values()), common
+
+
+_checked_numbers: Callable[..., Checked] = functools.lru_cache(maxsize=256)(_checked)
+
+
+def checked_parameters(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
+    """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
+    check = _checked_numbers if _PLAIN_NUMBERS.issuperset(map(type, given)) else _checked
+    return check(law, given, backend)
 
 
 def check_broadcast(parameter_shape: Shape, shape: Shape) -> None:

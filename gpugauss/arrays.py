@@ -39,7 +39,7 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
 def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
-        return Borrowed(np.asarray(array), read_only=not array.flags.writeable)
+        return Borrowed(np.asarray(array), None, False, not array.flags.writeable)
     if isinstance(array, backend.array_type):
         return backend.borrow(array, name)
     if is_tensor(array):
@@ -86,10 +86,12 @@ def address(array: Array) -> int:
 
 
 def _bounds(array: Array) -> tuple[int, int]:
+    start = address(array)
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
     reaches = [
         stride * (extent - 1) for stride, extent in zip(array.strides, array.shape, strict=True)
     ]
-    start = address(array)
     low = start + sum(reach for reach in reaches if reach < 0)
     return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
 
@@ -106,5 +108,7 @@ def would_clobber(out: Array, parameter: Array) -> bool:
 
     A parameter that is `out` itself is safe: each element is read just before it is written.
     """
+    if parameter is out:
+        return False
     (out_low, out_high), (low, high) = _bounds(out), _bounds(parameter)
     return low < out_high and out_low < high and _cells(out) != _cells(parameter)

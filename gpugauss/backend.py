@@ -1,11 +1,14 @@
 """What a draw needs from the device that it runs on."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Job
+from gpugauss.recipes import Recipe
+
+NO_SESSION: AbstractContextManager[None] = nullcontext()
 
 
 class Borrowed(NamedTuple):
@@ -22,8 +25,10 @@ class Backend(Protocol):
     name: str
     array_type: type
 
-    def is_current(self) -> bool:
-        """Return whether a draw that borrows no array can do without a `session`."""
+    def quick_draw(
+        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
+    ) -> Array | None:
+        """Make a new array with scalar parameters in few steps, or return None to decline."""
 
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]

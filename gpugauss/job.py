@@ -79,6 +79,8 @@ class Job(NamedTuple):
 
     def runs(self) -> tuple[int, list[Axis]]:
         """Return the length of the runs of consecutive samples, and the lattice of their starts."""
+        if self.span.steps is None:
+            return math.prod(self.shape) * self.recipe.width, []
         axes = merged((*self.shape, self.recipe.width), (*self.steps, 1))
         return (axes[0][0], axes[1:]) if axes and axes[0][1] == 1 else (1, axes)
 

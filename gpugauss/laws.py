@@ -22,6 +22,7 @@ class Rule(NamedTuple):
     broken: Callable[..., Any]
     message: str
     error: type[Exception] = ValueError
+    float64_only: bool = False  # Narrower arrays cannot break it, and are not read.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,10 @@ def _fitting(dtype: Dtype, *names: str) -> tuple[Rule, ...]:
 
     if dtypes.working(dtype) != FLOAT32:
         return ()
-    return tuple(Rule((name,), overflows, f"{name} is too large for {dtype}") for name in names)
+    return tuple(
+        Rule((name,), overflows, f"{name} is too large for {dtype}", float64_only=True)
+        for name in names
+    )
 
 
 IDENTITY = Law(lambda samples: samples, "Identity")

@@ -32,43 +32,13 @@ class Source(Protocol):
 
 def with_axes(array: Array, shape: Shape) -> Array:
     """Return a view of a parameter with as many axes as `shape`."""
-    return array[(None,) * (len(shape) - array.ndim) + (...,)]
+    missing = len(shape) - array.ndim
+    return array[(None,) * missing + (...,)] if missing else array
 
 
-def _unclobbered(backend: Backend, array: Array, out: Array) -> Array:
-    return backend.copy(array) if arrays.would_clobber(out, array) else array
-
-
-def draw(
-    backend: Backend,
-    source: Source,
-    recipe: Recipe,
-    parameters: tuple[Any, ...],
-    shape: Shape,
-    out: Borrowed | None,
-    refusal: str | None = None,
-) -> Array:
-    """Return the filled array. Parameters are checked already; arrays among them are Borrowed."""
-    inputs = [parameter for parameter in parameters if type(parameter) is Borrowed]
-    borrowed = [*inputs, out] if out else inputs
-    if any(isinstance(item.array, np.ndarray) for item in borrowed):
-        refusal = NEEDS_HOST
-    with backend.session(out, inputs):
-        backend.admit(source.capture_refusal or refusal)
-        array = out.array if out else backend.empty(shape + recipe.trailing, recipe.dtype)
-        if not array.size:
-            return array
-        if inputs:
-            parameters = tuple(
-                _unclobbered(backend, with_axes(parameter.array, shape), array)
-                if type(parameter) is Borrowed
-                else parameter
-                for parameter in parameters
-            )
-        source.fill(backend, recipe, parameters, shape, array)
-    if out and out.written:
-        out.written()
-    return array
+def _operand(backend: Backend, parameter: Array, shape: Shape, out: Array) -> Array:
+    view = with_axes(parameter, shape)
+    return backend.copy(view) if arrays.would_clobber(out, view) else view
 
 
 class Sampler:
@@ -139,9 +109,7 @@ class Sampler:
             raise TypeError(f"out holds {target.array.dtype}, but dtype is {dtypes.named(dtype)}")
         return target, target.array.dtype
 
-    def _checked(
-        self, recipe: Recipe, given: tuple[Any, ...]
-    ) -> tuple[tuple[Any, ...], Shape | None]:
+    def _checked(self, recipe: Recipe, given: tuple[Any, ...]) -> arguments.Checked:
         if recipe.dtype.kind == "c":
             given = (*arguments.complex_parts(given[0], self._backend), *given[1:])
         return arguments.checked_parameters(recipe.law, given, self._backend)
@@ -175,7 +143,7 @@ class Sampler:
             raise ValueError(
                 f"out has shape {out.array.shape}, but the draw has {shape + trailing}"
             )
-        if common:
+        if common and common != shape:
             arguments.check_broadcast(common, shape)
         return shape
 
@@ -188,22 +156,34 @@ class Sampler:
         out: Array,
         target: Borrowed | None,
     ) -> Any:
-        backend, stream = self._backend, self._stream
         if type(size) is int and 0 < size <= MAX_ELEMENTS and common is None and out is None:
             shape = (*self._rows, size)
         else:
             shape = self._shape(recipe, common, size, target)
-        if out is None and common is None and shape and backend.is_current():
-            # Small calls are bound by Python, so the commonest kind takes no session.
-            backend.admit(stream.capture_refusal)
-            array = backend.empty(shape + recipe.trailing, recipe.dtype)
+        backend, stream = self._backend, self._stream
+        if target is None and common is None and shape and 0 not in shape:
+            array = backend.quick_draw(stream, recipe, parameters, shape)
+            if array is not None:
+                return array
+
+        inputs = [parameter for parameter in parameters if type(parameter) is Borrowed]
+        is_scalar = size is None and out is None and common is None and not shape + recipe.trailing
+        refusal = NEEDS_HOST if is_scalar else None
+        for borrowed in (*inputs, target):
+            if borrowed and type(borrowed.array) is np.ndarray:
+                refusal = NEEDS_HOST
+        with backend.session(target, inputs):
+            backend.admit(stream.capture_refusal or refusal)
+            array = target.array if target else backend.empty(shape + recipe.trailing, recipe.dtype)
+            if inputs:
+                parameters = tuple(
+                    _operand(backend, p.array, shape, array) if type(p) is Borrowed else p
+                    for p in parameters
+                )
             if array.size:
                 stream.fill(backend, recipe, parameters, shape, array)
-            return array
-        is_scalar = size is None and out is None and common is None and not shape + recipe.trailing
-        array = draw(
-            backend, stream, recipe, parameters, shape, target, NEEDS_HOST if is_scalar else None
-        )
-        if is_scalar:
-            return backend.to_host(array).item()
-        return array if out is None else out
+        if target is None:
+            return backend.to_host(array).item() if is_scalar else array
+        if target.written:
+            target.written()
+        return out

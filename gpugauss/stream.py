@@ -14,6 +14,7 @@ from gpugauss.recipes import Recipe
 # Draws of one kind count on from the same state, which spares small calls all 128-bit arithmetic.
 # Below this count the offset costs a kernel no extra digit of its jump.
 _MOST_PENDING = 1 << 19
+_new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 
 
 class Position(NamedTuple):
@@ -66,7 +67,7 @@ class Stream:
             if kind is not method or drawn > _MOST_PENDING:
                 position = _position(lcg, kind, drawn)
                 lcg, drawn = (position.lcg, 1) if position.spare is method else (position.fresh, 0)
-            span = Span(lcg, drawn)
+            span = _new(Span, (lcg, drawn, None, None, 0))
             if count:
                 self._place, self._last = (lcg, method, drawn + count), (span, before)
         return span

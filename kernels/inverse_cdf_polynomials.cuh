@@ -4,9 +4,9 @@
 
 namespace gpugauss {
 
-constexpr double kTailDepth = -13;
-constexpr double kCentreScale = 0.1875, kCentreShift = 1.40625;
-constexpr double kTailScale = 0.625, kTailShift = -3.28125;
+[[maybe_unused]] constexpr double kTailDepth = -13;
+[[maybe_unused]] constexpr double kCentreScale = 0.1875, kCentreShift = 1.40625;
+[[maybe_unused]] constexpr double kTailScale = 0.625, kTailShift = -3.28125;
 
 // Within 1e-07 before rounding.
 GPUGAUSS_INLINE float quantile_centre(float x) {

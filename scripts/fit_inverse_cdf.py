@@ -50,9 +50,10 @@ def main() -> None:
     tail_ends = [mp.log(-depth, 2) * TAIL_SCALE + TAIL_SHIFT for depth in (TAIL_DEPTH, LAST_DEPTH)]
     print('// Made by scripts/fit_inverse_cdf.py.\n#pragma once\n#include "real.cuh"\n')
     print("namespace gpugauss {\n")
-    print(f"constexpr double kTailDepth = {TAIL_DEPTH};")
-    print(f"constexpr double kCentreScale = {CENTRE_SCALE}, kCentreShift = {CENTRE_SHIFT};")
-    print(f"constexpr double kTailScale = {TAIL_SCALE}, kTailShift = {TAIL_SHIFT};\n")
+    constant = "[[maybe_unused]] constexpr double"
+    print(f"{constant} kTailDepth = {TAIL_DEPTH};")
+    print(f"{constant} kCentreScale = {CENTRE_SCALE}, kCentreShift = {CENTRE_SHIFT};")
+    print(f"{constant} kTailScale = {TAIL_SCALE}, kTailShift = {TAIL_SHIFT};\n")
     for real, (centre_terms, tail_terms) in TERMS.items():
         print(device_function(centre, centre_ends, real, centre_terms))
         print(device_function(tail, tail_ends, real, tail_terms))

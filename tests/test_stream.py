@@ -5,7 +5,7 @@ import hypothesis.strategies as st
 import numpy as np
 import pytest
 
-from gpugauss.cuda import launch
+from gpugauss.cuda import geometry
 from tests.helpers import (
     BOUND,
     METHODS,
@@ -106,7 +106,7 @@ def test_any_cuts_change_nothing(machine, dtype, cuts):
 @pytest.mark.parametrize("skipped", [0, 1])
 def test_launch_shape_changes_nothing(cuda, monkeypatch, dtype, rows, skipped):
     expected = host(cuda.rng(4).standard_normal(40_961 + skipped, dtype))[skipped:]
-    monkeypatch.setattr(launch, "_ROWS", (rows,) * 64)
+    monkeypatch.setattr(geometry, "ROWS", (rows,) * 64)
     rng = cuda.rng(4)
     rng.standard_normal(skipped, dtype)
     assert_same(rng.standard_normal(40_961, dtype), expected)

@@ -1,20 +1,23 @@
 """Filling NumPy arrays."""
 
-import contextlib
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
 from gpugauss import dtypes, threads
-from gpugauss.backend import Borrowed
+from gpugauss.backend import NO_SESSION, Borrowed
 from gpugauss.cpu import words
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Axis, Blocks, Job, block_of
 from gpugauss.lcg import Lcg
 from gpugauss.methods import Method
+from gpugauss.recipes import Recipe
 
 BLOCK_WORDS = 1 << 15  # With its temporaries, a block stays in the second-level cache.
+_AHEAD_WORDS = 1 << 13
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
 
 
@@ -26,6 +29,21 @@ def _consecutive(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
     groups, odd = divmod(first, method.samples)
     run = words.consecutive(lcg, groups * method.words, _words_for(method, odd + count))
     return method.reference(run)[odd : odd + count]
+
+
+def _read_ahead(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
+    """Serve a run of small draws from fewer, larger blocks, since each NumPy call has a fixed cost.
+
+    The lead grows with the samples drawn so far, so a change of kind wastes little.
+    """
+    kind, start, samples = lcg.ahead or (None, 0, ())
+    if not (kind is method and start <= first and first + count <= start + len(samples)):
+        lead = min(first, _AHEAD_WORDS * method.samples // method.words)
+        if lead < 2 * count:
+            return _consecutive(method, lcg, first, count)
+        start, samples = first, _consecutive(method, lcg, first, lead - lead % count)
+        lcg.ahead = method, start, samples
+    return samples[first - start : first - start + count]  # type: ignore[return-value]
 
 
 def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[Axis]) -> HostArray:
@@ -57,9 +75,9 @@ def _batched(method: Method, seeds: HostArray, moved: Lcg, first: int, length: i
 
 def _samples(job: Job) -> HostArray:
     method, span = job.recipe.method, job.span
-    if span.steps is None:
-        return _consecutive(method, span.lcg, span.first, math.prod(job.shape) * job.recipe.width)
     length, lattice = job.runs()
+    if span.steps is None:
+        return _read_ahead(method, span.lcg, span.first, length)
     if span.seeds is not None:
         return _batched(method, span.seeds.host, span.lcg, span.first, length)
     if lattice:
@@ -78,13 +96,17 @@ class CpuBackend:
     name = "cpu"
     array_type: type = np.ndarray
 
-    def is_current(self) -> bool:
-        return True
+    def quick_draw(
+        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
+    ) -> HostArray:
+        out = self.empty(shape + recipe.trailing, recipe.dtype)
+        source.fill(self, recipe, parameters, shape, out)
+        return out
 
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]
-    ) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
+    ) -> AbstractContextManager[None]:
+        return NO_SESSION
 
     def admit(self, refusal: str | None) -> bool:
         return False

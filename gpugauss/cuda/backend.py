@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpugauss import dtypes, lcg, recipes
-from gpugauss.backend import Borrowed
+from gpugauss.backend import NO_SESSION, Borrowed
 from gpugauss.cuda import foreign, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
 from gpugauss.cuda.launch import Launcher
@@ -19,7 +19,9 @@ from gpugauss.cuda.tables import box_muller_table
 from gpugauss.cuda.transfer import Transfer
 from gpugauss.dtypes import FLOAT64, Array, Dtype, HostArray, Shape
 from gpugauss.job import Blocks, Job, block_of
+from gpugauss.recipes import Recipe
 from gpugauss.reference.laws import ORDERED_SUM_LIMIT
+from gpugauss.stream import Stream
 
 FORKED = (
     "CUDA was started before this process was forked, and does not survive a fork;"
@@ -27,6 +29,8 @@ FORKED = (
 )
 _OUTSIDE = "it would run on a stream outside the graph, once and not on each replay"
 
+_FLOAT = frozenset((float,))
+_QUICK_SAMPLES = 1 << 32
 UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in blocks.
 PRODUCT_BYTES = 64 << 20  # of normals for one matrix product
 
@@ -82,8 +86,39 @@ class CudaBackend:
             raise RuntimeError(FORKED)
         return self.gpu.current_device() == self.gpu.index
 
+    def quick_draw(
+        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
+    ) -> Array | None:
+        # A small call is bound by Python, so this one skips the job and the choice of a layout.
+        gpu, count = self.gpu, math.prod(shape) * recipe.width
+        if (
+            type(source) is not Stream
+            or recipe.dimension
+            or count > _QUICK_SAMPLES
+            or not self.is_current()
+            or gpu.is_capturing(gpu.current_queue()) is not False
+            or torch_is_capturing()
+        ):
+            return None
+        out = gpu.empty(shape, recipe.dtype)
+        span = source.reserve(recipe.method, count)
+        try:
+            self._launcher.launch_dense(recipe, span, parameters, count, out.data.ptr)
+        except BaseException:
+            source.release(span)
+            raise
+        return out
+
+    def session(
+        self, out: Borrowed | None, inputs: Sequence[Borrowed]
+    ) -> contextlib.AbstractContextManager[None]:
+        for item in (*inputs, out):
+            if item and (item.queue or item.unordered):
+                return self._ordered(out, inputs)
+        return NO_SESSION if self.is_current() else self._ordered(out, inputs)
+
     @contextlib.contextmanager
-    def session(self, out: Borrowed | None, inputs: Sequence[Borrowed]) -> Iterator[None]:
+    def _ordered(self, out: Borrowed | None, inputs: Sequence[Borrowed]) -> Iterator[None]:
         gpu = self.gpu
         with contextlib.ExitStack() as stack:
             if not self.is_current():
@@ -145,10 +180,10 @@ class CudaBackend:
             self._transfer.fill(job, out)
         elif job.recipe.dimension > ORDERED_SUM_LIMIT:
             self._fill_by_product(job, out)
-        elif job.parameters and any(hasattr(parameter, "shape") for parameter in job.parameters):
-            self._fill_with_arrays(job, out)
-        else:
+        elif job.recipe.dimension or _FLOAT.issuperset(map(type, job.parameters)):
             self._launcher.launch(job, out)
+        else:
+            self._fill_with_arrays(job, out)
 
     def _fill_with_arrays(self, job: Job, out: Array) -> None:
         sizes = [p.size for p in job.parameters if isinstance(p, np.ndarray)]

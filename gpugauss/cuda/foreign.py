@@ -1,6 +1,7 @@
 """Viewing other libraries' GPU arrays as CuPy arrays, with the stream that their owner works on."""
 
 import ctypes
+import math
 import sys
 from typing import Any
 
@@ -81,6 +82,6 @@ def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:
     array = borrowed.array
     _check_device(gpu, array.data.device_id, name)
     unit = array.itemsize // 2 if array.dtype.kind == "c" else array.itemsize
-    if array.data.ptr % unit or any(stride % unit for stride in array.strides):
+    if math.gcd(array.data.ptr, *array.strides) % unit:
         raise ValueError(f"{name} has elements at addresses that are no multiple of their size")
     return borrowed

@@ -25,7 +25,7 @@ class Part(NamedTuple):
 GIVEN = Part("Given", "32sQ")
 BATCHED = Part("Batched", "32sQQ")
 STORED = Part("Stored", "QQQ")
-_PLAN = Part("Plan", "5Q32s24s")
+_PLAN = Part("Plan", "QQ80s")
 
 
 class Layout(NamedTuple):
@@ -89,6 +89,16 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
     return parts
 
 
+def _tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
+    """Return how far to unroll, and the blocks that a multiprocessor must have registers for."""
+    is_long = recipe.law.header != "laws.cuh" or recipe.method.words > 2
+    if is_long or layout.crosses or layout.axes > 2:
+        return 1, 1
+    if layout.axes:
+        return 2, 2
+    return 4, 4 if recipe.method.samples == 2 and origin in (GIVEN, STORED) else 2
+
+
 def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, struct.Struct]:
     """Return the source of the kernel `gpugauss_fill`, and the layout of its one argument."""
     parts = [_PLAN, origin, _method(recipe), *_operands(recipe, layout)]
@@ -98,9 +108,7 @@ def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, stru
         f"launch.part{i}" if part.format else f"{part.type}{{}}" for i, part in enumerate(parts)
     )
     law, method = recipe.law, recipe.method
-    # Long loop bodies gain nothing from unrolling, and may need more than 64 registers.
-    is_short = law.header == "laws.cuh" and method.words <= 2 and layout.axes <= 2
-    unroll, blocks_at_once = ((2 if layout.axes else 4), 4) if is_short else (1, 1)
+    unroll, blocks_at_once = _tuning(recipe, origin, layout)
     text = f"""{source.inlined("fill.cuh", "laws.cuh", method.header, law.header)}
 using namespace gpugauss;
 struct Launch {{

@@ -8,6 +8,8 @@ import numpy as np
 from gpugauss.dtypes import BFLOAT16, Dtype, HostArray, Shape
 from gpugauss.job import Index
 
+BINARY_BLOCK_BYTES = 32 << 20
+TEXT_BLOCK_ELEMENTS = 1 << 18
 _SEPARATORS = {".txt": b" ", ".dat": b" ", ".csv": b","}
 
 
@@ -17,7 +19,7 @@ class Format:
     def __init__(self, shape: Shape, dtype: Dtype) -> None:
         self.shape = shape
         self.dtype = dtype
-        self.block_elements = (32 << 20) // dtype.itemsize
+        self.block_elements = BINARY_BLOCK_BYTES // dtype.itemsize
 
     def header(self) -> bytes:
         return b""
@@ -46,7 +48,7 @@ class Text(Format):
         if dtype.kind == "c":
             raise ValueError(f"a text file cannot hold {dtype}; write .npy or .bin")
         super().__init__(shape, dtype)
-        self.block_elements = 1 << 18
+        self.block_elements = TEXT_BLOCK_ELEMENTS
         self._separator = separator
 
     def encode(self, block: HostArray, index: Index) -> bytes:
