@@ -1,0 +1,109 @@
+"""Truncated, multivariate, log-normal and complex samples."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from bench import fills, memory, peers
+from bench.harness import Limit, Race, Setup, library, rng
+from gpugauss.dtypes import HostArray
+from gpugauss.timing import Call
+
+_CENTRE = "our ±2σ"
+
+
+@peers.factory
+def _jax_truncated(device: str, count: int) -> Call:
+    return peers.jax_call(
+        device, lambda random, key: random.truncated_normal(key, -2, 2, (count,), "float32")
+    )
+
+
+@peers.factory
+def _torch_truncated(device: str, count: int) -> Call:
+    torch = library("torch")
+    return functools.partial(torch.nn.init.trunc_normal_, torch.empty(count, device=device))
+
+
+@peers.factory
+def _scipy_truncated(count: int, low: float, high: float) -> Call:
+    draw = library("scipy.stats").truncnorm.rvs
+    return functools.partial(draw, low, high, size=count, random_state=np.random.default_rng(1))
+
+
+@peers.factory
+def _torch_lognormal(device: str, count: int) -> Call:
+    return functools.partial(library("torch").empty(count, device=device).log_normal_, 0, 1)
+
+
+@peers.factory
+def _torch_multivariate(device: str, cov: HostArray, rows: int) -> Call:
+    torch = library("torch")
+    matrix = torch.tensor(cov, dtype=torch.float32, device=device)
+    law = torch.distributions.MultivariateNormal(torch.zeros_like(matrix[0]), matrix)
+    return functools.partial(law.sample, (rows,))
+
+
+@peers.factory
+def _array_multivariate(device: str, cov: HostArray, rows: int) -> Call:
+    mean = np.zeros(len(cov))
+    if device == "cpu":
+        draw = np.random.default_rng(1).multivariate_normal
+        return functools.partial(draw, mean, cov, rows, method="cholesky")
+    cupy = library("cupy")
+    law = cupy.asarray(mean, "float32"), cupy.asarray(cov, "float32")
+    return functools.partial(cupy.random.multivariate_normal, *law, rows, dtype="float32")
+
+
+def _truncated(device: str, count: int) -> Iterator[Race]:
+    draw = functools.partial(rng(device).truncated_normal, size=count, dtype="float32")
+    centre, tail = functools.partial(draw, low=-2, high=2), functools.partial(draw, low=9)
+    rivals = {"JAX": _jax_truncated(device, count), "PyTorch": _torch_truncated(device, count)}
+    if device == "cuda":
+        yield Race("truncated to ±2σ", device, count, centre, rivals, {"JAX": 2, "PyTorch": 3})
+        yield Race(
+            "truncated past 9σ",
+            device,
+            count,
+            tail,
+            {_CENTRE: peers.ready(centre)},
+            {_CENTRE: 1 / 3},
+        )
+        return
+    rivals["SciPy"] = _scipy_truncated(count, -2, 2)
+    yield Race("truncated to ±2σ", device, count, centre, rivals, {"SciPy": 3})
+    rivals = {"SciPy": _scipy_truncated(count, 9, np.inf)}
+    yield Race("truncated past 9σ", device, count, tail, rivals, {"SciPy": 3})
+
+
+def cases(setup: Setup) -> Iterator[Race | Limit]:
+    for device in setup.devices():
+        count, on_gpu = setup.size(1 << 28 if device == "cuda" else 1 << 22), device == "cuda"
+        yield from _truncated(device, count)
+
+        for dimension in 2, 3, 16, 100, 1024 >> min(setup.shrink, 3):
+            cov, rows = 0.5 + 0.5 * np.eye(dimension), count // dimension
+            law = np.zeros(dimension), cov
+            call = functools.partial(rng(device).multivariate_normal, *law, rows, dtype="float32")
+            rivals = {
+                "PyTorch": _torch_multivariate(device, cov, rows),
+                "CuPy" if on_gpu else "NumPy": _array_multivariate(device, cov, rows),
+            }
+            targets = {"": 2.0 if dimension <= 16 else 1.0} if on_gpu else {}
+            name = f"multivariate, dimension {dimension}"
+            yield Race(name, device, rows * dimension, call, rivals, targets)
+        peak = memory.device_peak if on_gpu else memory.host_peak
+        yield Limit(
+            f"{name}: memory beyond the output",
+            device,
+            functools.partial(peak, call, 4 * count),
+            256,
+            "MiB",
+        )
+
+        call = functools.partial(rng(device).lognormal, 0, 1, count, dtype="float32")
+        rivals = {"PyTorch": _torch_lognormal(device, count)}
+        yield Race("log-normal", device, count, call, rivals, {"PyTorch": 2} if on_gpu else {})
+        call = fills.plain(device, count // 2, "complex64")
+        yield fills.beside_plain("complex64, by real samples", device, count, call, 0.95)

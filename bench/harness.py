@@ -1,0 +1,124 @@
+"""What a benchmark module describes, and how it is measured.
+
+Each module has `cases(setup)`, which yields a `Race` or a `Limit` for each row of the table.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gpugauss
+from gpugauss import devices, timing
+from gpugauss.timing import Call
+
+MEMSET = "memset"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The machine, and how much work to do."""
+
+    gpu: bool
+    folder: Path  # for scratch files
+    shrink: int = 0  # Sizes are divided by 2^shrink, to try the benchmark itself out.
+
+    def size(self, full: int) -> int:
+        return max(full >> self.shrink, min(full, 4096))
+
+    def devices(self) -> tuple[str, ...]:
+        return ("cuda", "cpu") if self.gpu else ("cpu",)
+
+
+def library(name: str) -> Any:
+    """Import a peer. Call it within the peer's factory, so that a missing one is left out."""
+    return importlib.import_module(name)
+
+
+def rng(device: str, seed: int = 1) -> gpugauss.Generator:
+    return gpugauss.default_rng(seed, device=device)
+
+
+@dataclass(frozen=True)
+class Race:
+    """One call of ours, beside its peers. Each peer is a factory of the call to time."""
+
+    name: str
+    device: str  # "cuda" or "cpu"
+    samples: int  # a call
+    ours: Call
+    peers: Mapping[str, Callable[[], Call]]
+    # The least speed over the fastest peer whose name starts with each key.
+    targets: Mapping[str, float] = field(default_factory=dict)
+    # Peers that are yardsticks and not rivals, such as our own plain fill.
+    yardsticks: Sequence[str] = (MEMSET,)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A measured quantity that must not pass `most`."""
+
+    name: str
+    device: str
+    measure: Callable[[], float]
+    most: float
+    unit: str
+
+
+def _rates(race: Race, call: Call, setup: Setup) -> dict[str, float]:
+    """Return samples a second. Only a GPU has a power limit to set a sustained rate."""
+    wait, is_loaded = devices.backend(race.device).wait, race.device == "cuda" and not setup.shrink
+    seconds = timing.burst(call, wait, 0.5 if is_loaded else 0)
+    rates = {"burst": race.samples / seconds}
+    if is_loaded:
+        rates["sustained"] = race.samples / timing.sustained(call, wait, seconds)
+    return rates
+
+
+def _fastest(peers: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> str | None:
+    return max(names, key=lambda name: peers[name]["burst"], default=None)
+
+
+def run_race(race: Race, setup: Setup) -> dict[str, Any]:
+    ours, peers, absent = _rates(race, race.ours, setup), {}, {}
+    for name, factory in race.peers.items():
+        try:
+            peers[name] = _rates(race, factory(), setup)
+        except Exception as error:
+            absent[name] = f"{type(error).__name__}: {error}"[:200]
+    ratios = {name: ours["burst"] / rates["burst"] for name, rates in peers.items()}
+    targets = []
+    for prefix, least in race.targets.items():
+        peer = _fastest(peers, [name for name in peers if name.startswith(prefix)])
+        ratio = ratios[peer] if peer else None
+        # Where memory caps the rate first, 95% of memset meets a target too.
+        met = None if ratio is None else ratio >= least or ratios.get(MEMSET, 0) >= 0.95
+        targets.append({"peer": peer or prefix, "least": least, "ratio": ratio, "met": met})
+    rival = _fastest(peers, [name for name in peers if name not in race.yardsticks])
+    rival = rival or _fastest(peers, list(peers))
+    return {
+        "name": race.name,
+        "device": race.device,
+        "samples": race.samples,
+        "ours": ours,
+        "peers": peers,
+        "absent": absent,
+        "fastest_peer": rival,
+        "ratio": ratios[rival] if rival else None,
+        "targets": targets,
+    }
+
+
+def run_limit(limit: Limit) -> dict[str, Any]:
+    value = limit.measure()
+    facts = {"name": limit.name, "device": limit.device, "value": value, "unit": limit.unit}
+    return facts | {"most": limit.most, "met": value <= limit.most}
+
+
+def release_device_memory() -> None:
+    """Empty the libraries' pools, which would each hold a row's gigabytes for the whole run."""
+    library("cupy").get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
