@@ -1,0 +1,69 @@
+"""Each example against its known answer, which a slightly wrong model must miss."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.helpers import ks_accepts
+
+
+@pytest.fixture
+def example(cuda):
+    folder = Path(__file__).parents[1] / "examples"
+    return lambda name: SimpleNamespace(**runpy.run_path(folder / f"{name}.py"))
+
+
+def test_option(example):
+    option = example("option")
+    assert option.black_scholes() == pytest.approx(7.1281, abs=1e-4)
+    for volatility, agrees in (0.2, True), (0.21, False):
+        price, error = option.monte_carlo(60_000, 1, volatility)
+        assert (abs(price - option.black_scholes()) < 3.3 * error) == agrees
+
+
+def test_langevin(example):
+    langevin = example("langevin")
+    law = stats.norm(0, langevin.stationary_variance() ** 0.5)
+    positions = langevin.simulate(40_001, replays=5, seed=1)
+    assert ks_accepts(positions, law.cdf)
+    error = law.var() * (2 / len(positions)) ** 0.5
+    assert abs(positions.var() - law.var()) < 3.3 * error
+    assert abs(positions.var() - langevin.TEMPERATURE / langevin.STIFFNESS) > 3.3 * error
+    assert not ks_accepts(langevin.simulate(40_001, replays=0, seed=1), law.cdf)
+
+
+def test_galton(example):
+    def fits(counts, chance):
+        edges = np.array([0, *range(3, 19)])  # The thin ends are pooled.
+        expected = stats.binom(20, chance).pmf(np.arange(21)) * counts.sum()
+        return (
+            stats.chisquare(*(np.add.reduceat(x, edges) for x in (counts, expected))).pvalue > 1e-3
+        )
+
+    counts = example("galton").drop(100_001, seed=1).astype(float)
+    assert counts.sum() == 100_001
+    assert fits(counts, 0.5)
+    assert not fits(counts, 0.505)
+
+
+@pytest.mark.parametrize(
+    "method", ["box_muller", "acceptance_rejection", "metropolis_hastings", "gibbs"]
+)
+def test_general_methods(example, method):
+    methods = example("general_methods")
+    x, y = methods.sampler(method, 20_000, seed=1)().get()
+    assert ks_accepts(x, stats.norm.cdf)
+    assert not ks_accepts(1.1 * x, stats.norm.cdf)
+    if method == "gibbs":
+        residual = stats.norm(0, (1 - methods.CORRELATION**2) ** 0.5)
+        assert ks_accepts(y - methods.CORRELATION * x, residual.cdf)
+        assert not ks_accepts(np.roll(y, 1) - methods.CORRELATION * x, residual.cdf)
+
+
+def test_general_methods_are_timed(example, capsys):
+    example("general_methods").main(256)
+    assert capsys.readouterr().out.count("million a second") == 4
