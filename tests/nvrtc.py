@@ -14,7 +14,7 @@ def compile_cubin(source, arch, *options):
     try:
         nvrtc.compileProgram(program, [f"-arch=sm_{arch}", "--ptxas-options=-v", *cupys, *options])
         # CuPy drops the last byte, taking it for a terminator.
-        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program)
+        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program).strip("\0")
     except nvrtc.NVRTCError as error:
         raise AssertionError(nvrtc.getProgramLog(program)) from error
     finally:

@@ -91,6 +91,13 @@ class RawKernel:
         self.kernel(grid, block, args, **kwargs)
 
 
+def get_default_memory_pool():
+    def free_all_blocks():
+        memory.Usage.peak = memory.Usage.now
+
+    return SimpleNamespace(free_all_blocks=free_all_blocks, total_bytes=lambda: memory.Usage.peak)
+
+
 def _memcpy_async(dst, src, size, kind, stream):
     assert kind == runtime.memcpyDeviceToHost
     assert memory.device_of(src) == memory.device_of(src + size) == streams.current_device()

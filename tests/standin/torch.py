@@ -98,6 +98,11 @@ def _graph(graph):
             graph.graph = side.end_capture()
 
 
+def _current_stream(device=None):
+    handle = _state.stream.ptr
+    return SimpleNamespace(cuda_stream=handle, __cuda_stream__=lambda: (0, handle))
+
+
 def _increment_version(tensor):
     tensor._version += 1
 
@@ -106,7 +111,8 @@ autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=_increment_ve
 cuda = SimpleNamespace(
     CUDAGraph=CUDAGraph,
     Stream=lambda: streams.Stream(non_blocking=True),
-    current_stream=lambda device=None: SimpleNamespace(cuda_stream=_state.stream.ptr),
+    current_stream=_current_stream,
+    empty_cache=lambda: None,
     graph=_graph,
     is_current_stream_capturing=lambda: streams.queue_of(_state.stream.ptr).capture is not None,
     is_initialized=lambda: True,

@@ -1,0 +1,131 @@
+"""Choosing a device, and saying why a GPU is not in use."""
+
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import warnings
+
+import pytest
+
+import gpugauss
+from gpugauss import devices
+from gpugauss.cuda import detect
+from tests.helpers import assert_same, assert_within
+from tests.standin import streams
+
+
+def failing(error):
+    def call(*_):
+        raise error
+
+    return call
+
+
+@pytest.fixture
+def broken(standin, monkeypatch):
+    """The stand-in before any use, for a test to break."""
+    monkeypatch.setattr(detect, "_backends", {})
+    devices._warn_once.cache_clear()
+    return standin.xp
+
+
+def test_auto_takes_a_gpu_that_works(cuda):
+    assert gpugauss.default_rng().device == "cuda:0"
+
+
+def test_no_driver(monkeypatch):
+    monkeypatch.setattr(detect, "driver_version", lambda: None)
+    assert gpugauss.default_rng().device == "cpu"
+    with pytest.raises(RuntimeError, match="'cuda' cannot be used: no NVIDIA driver"):
+        gpugauss.default_rng(device="cuda")
+
+
+def test_a_driver_with_no_device_is_quiet(broken, monkeypatch):
+    monkeypatch.setattr(broken.cuda.runtime, "getDevice", failing(streams.CUDARuntimeError(100)))
+    assert gpugauss.default_rng().device == "cpu"
+
+
+@pytest.mark.parametrize("major", [12, 13])
+@pytest.mark.parametrize("fault", ["missing", "no NVRTC"])
+def test_a_broken_cupy_warns_once(broken, monkeypatch, major, fault):
+    monkeypatch.setattr(detect, "driver_version", lambda: (major, 4))
+    if fault == "missing":
+        monkeypatch.setattr(detect, "_cuda", lambda: ImportError("No module named 'cupy'"))
+    else:
+        monkeypatch.setattr(broken, "RawKernel", failing(OSError("libnvrtc.so:\nnot found")))
+    message = f"(named 'cupy'|libnvrtc.so: not found).*pip install \"cupy-cuda{major}x"
+    with pytest.warns(RuntimeWarning, match=message) as caught:
+        assert [gpugauss.default_rng().device for _ in range(3)] == ["cpu"] * 3
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(RuntimeError, match=message):
+        gpugauss.default_rng(device="cuda")
+
+
+def test_a_generator_stays_on_its_device(standin):
+    rng = gpugauss.default_rng(1, device="cuda:1", capturable=True)
+    for samples in (
+        rng.standard_normal(5),
+        rng.normal([1, 2]),
+        rng.spawn(1)[0].lazy_normal(size=4)[:],
+    ):
+        assert samples.data.device_id == 1
+    assert streams.current_device() == 0
+    assert_same(gpugauss.default_rng(1, device="cuda:1").random(9), standin.rng(1).random(9))
+    with pytest.raises(RuntimeError, match="GPUs are numbered 0 to 1"):
+        gpugauss.default_rng(device="cuda:2")
+
+
+def test_a_gpu_pickle_continues_on_the_cpu(cuda, monkeypatch):
+    rng = cuda.rng(2, capturable=True)
+    rng.standard_normal(1)
+    saved, expected = pickle.dumps(rng), rng.standard_normal(5)
+    monkeypatch.setattr(detect, "driver_version", lambda: None)
+    with pytest.warns(RuntimeWarning, match="no NVIDIA driver.*continuing on the CPU"):
+        loaded = pickle.loads(saved)
+    assert loaded.device == "cpu"
+    assert_within(loaded.standard_normal(5), expected, 1e-14)
+
+
+def in_a_fork(work):
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+
+    def run():
+        try:
+            results.put(work())
+        except Exception as error:
+            results.put(str(error))
+
+    with warnings.catch_warnings(action="ignore"):  # Forking a process with threads is the point.
+        child = context.Process(target=run)
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    return results.get()
+
+
+def test_cuda_after_a_fork(cuda):
+    rng = cuda.rng(3)
+    for work in lambda: rng.standard_normal(4), rng.normal, rng.streams, lambda: cuda.rng(3):
+        assert "does not survive a fork" in in_a_fork(work)
+    assert rng.random() == cuda.rng(3).random()
+
+
+def test_the_cpu_works_after_a_fork():
+    def work():
+        return gpugauss.default_rng(4, device="cpu").standard_normal(10**6)[-1]
+
+    assert work() == in_a_fork(work)
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import gpugauss; gpugauss.default_rng(device='cpu').normal()", "cupy scipy torch dask"),
+        ("from gpugauss import cli; cli.run(['--help'])", "numpy"),
+    ],
+)
+def test_imports_stay_light(code, unwanted):
+    check = f"import sys; {code}; assert not set({unwanted.split()}) & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True).stderr == b""

@@ -1,0 +1,169 @@
+"""Other libraries' arrays, and the streams that their owners work on."""
+
+import numpy as np
+import pytest
+
+import gpugauss
+from tests.helpers import assert_same, host, refused
+
+
+class Interface:
+    """An array that speaks only __cuda_array_interface__."""
+
+    def __init__(self, array, stream=None, read_only=False):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | {
+            "data": (array.data.ptr, read_only),
+            "stream": stream and stream.ptr,
+        }
+
+
+class Dlpack:
+    """An array that speaks only DLPack."""
+
+    def __init__(self, array, versioned=True):
+        self.array, self.versioned = array, versioned
+
+    def __dlpack_device__(self):
+        return (1, 0) if isinstance(self.array, np.ndarray) else (2, self.array.data.device_id)
+
+    def __dlpack__(self, *, stream=None, **options):
+        if options and not self.versioned:
+            raise TypeError("unexpected keyword argument")
+        if hasattr(self.array, "host"):
+            return self.array.host.__dlpack__(**options)
+        return self.array.__dlpack__(stream=stream, **options)
+
+
+def expected(cuda, shape, dtype="float32"):
+    return host(cuda.rng(1).standard_normal(shape, dtype))
+
+
+def test_a_draw_runs_on_the_current_stream(cuda):
+    with cuda.xp.cuda.Stream(non_blocking=True):
+        samples = host(cuda.rng(1).standard_normal(1 << 20, "float32"))
+    assert_same(samples, expected(cuda, 1 << 20))
+
+
+def test_the_stand_in_shows_a_missing_wait(standin):
+    with standin.xp.cuda.Stream(non_blocking=True):
+        samples = standin.rng(1).standard_normal(100)
+    assert np.isnan(host(samples)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_tensor_is_filled_on_torchs_stream(cuda, torch, dtype):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.empty((300, 77), dtype=getattr(torch, dtype), device="cuda").fill_(0).t()
+        version = tensor._version
+        assert cuda.rng(1).standard_normal(out=tensor) is tensor
+        values = tensor.tolist()
+    assert tensor._version > version
+    assert values == expected(cuda, (77, 300), dtype).astype(float).tolist()
+
+
+def test_a_parameter_tensor_needs_no_grad(cuda, torch):
+    rng, weights = cuda.rng(1), torch.empty((5,), device="cuda").requires_grad_()
+    with refused(rng, ValueError, r"requires grad; fill it under torch.no_grad"):
+        rng.standard_normal(out=weights)
+    with torch.no_grad():
+        rng.standard_normal(dtype=torch.float32, out=weights)
+    assert weights.tolist() == expected(cuda, 5).tolist()
+
+
+def test_parameters_on_another_stream_are_ordered_both_ways(cuda, torch):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        loc = torch.empty((1000,), device="cuda").fill_(5)
+        samples = cuda.rng(1).normal(loc, 0, dtype="float32")
+        assert loc.fill_(7).tolist() == [7] * 1000
+    assert (host(samples) == 5).all()
+
+
+def test_host_parameters_follow_a_tensors_stream(cuda, torch):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.empty((2,), device="cuda")
+        assert cuda.rng(1).normal([3, 4], 0, out=tensor).tolist() == [3, 4]
+
+
+def test_an_interface_is_filled_on_the_stream_that_it_names(cuda):
+    stream = cuda.xp.cuda.Stream(non_blocking=True)
+    with stream:
+        array = cuda.xp.zeros((40, 30), "float32").T
+    out = Interface(array, stream)
+    assert cuda.rng(1).standard_normal(out=out) is out
+    with stream:
+        values = host(array)
+    assert_same(values, expected(cuda, (30, 40)))
+
+
+@pytest.mark.parametrize("wrap", [Interface, Dlpack])
+def test_without_a_stream_the_draw_finishes_first(cuda, wrap):
+    array = cuda.xp.empty(1000, "float32")
+    cuda.rng(1).standard_normal(out=wrap(array))
+    with cuda.xp.cuda.Stream(non_blocking=True):
+        values = host(array)
+    assert_same(values, expected(cuda, 1000))
+    assert_same(cuda.rng(1).normal(wrap(array), 0, dtype="float32"), array)
+
+
+def test_read_only_device_arrays_are_refused_as_out_only(cuda):
+    rng, array = cuda.rng(1), cuda.xp.zeros(4)
+    for frozen in Interface(array, read_only=True), Dlpack(array, versioned=False):
+        with refused(rng, ValueError, "out is read-only"):
+            rng.standard_normal(out=frozen)
+        assert not host(rng.normal(frozen, 0)).any()
+
+
+def test_dlpacks_read_only_flag_is_honoured(standin):
+    rng, array = standin.rng(1), standin.xp.zeros(4)
+    array.host.flags.writeable = False
+    with refused(rng, ValueError, "out is read-only"):
+        rng.standard_normal(out=Dlpack(array))
+
+
+def test_arrays_on_another_gpu_are_refused(standin):
+    with standin.xp.cuda.Device(1):
+        far = standin.xp.zeros(4)
+    rng = standin.rng(1)
+    for array in far, Interface(far), Dlpack(far):
+        with refused(rng, ValueError, "out is on cuda:1, but the generator is on cuda:0"):
+            rng.standard_normal(out=array)
+    with refused(rng, ValueError, "scale is on cuda:1"):
+        rng.normal(0, far)
+
+
+def test_a_cpu_generator_refuses_device_arrays(cuda):
+    rng = gpugauss.default_rng(1, device="cpu")
+    with refused(rng, ValueError, "out is on a GPU, but the generator is on the CPU"):
+        rng.standard_normal(out=cuda.xp.zeros(3))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16", "float16", "complex64"])
+def test_tensors_on_the_host(machine, dtype):
+    torch = pytest.importorskip("torch")
+    tensor = torch.nn.Parameter(torch.zeros(30, 20, dtype=getattr(torch, dtype)))
+    with torch.no_grad():
+        machine.rng(1).normal(torch.zeros(30), out=tensor.T)
+    assert tensor.T.tolist() == expected(machine, (20, 30), dtype).tolist()
+    assert tensor._version == 1
+
+
+def test_tensors_that_hold_no_plain_values_are_refused(machine):
+    torch, rng = pytest.importorskip("torch"), machine.rng(1)
+    for tensor, error, match in (
+        (torch.zeros(3, device="meta"), TypeError, "on meta"),
+        (torch.zeros(3).to_sparse(), TypeError, "must be a dense tensor"),
+        (torch.zeros(3, dtype=torch.complex64).conj(), ValueError, "lazily conjugated"),
+        (torch.zeros(1).expand(3), ValueError, "overlaps itself"),
+    ):
+        with refused(rng, error, match):
+            rng.standard_normal(out=tensor)
+
+
+def test_dlpack_on_the_host(machine):
+    rng, array = machine.rng(1), np.zeros(50, "float32")
+    rng.standard_normal(out=Dlpack(array))
+    assert_same(array, expected(machine, 50))
+    array.flags.writeable = False
+    with refused(rng, ValueError, "out is read-only"):
+        rng.standard_normal(out=Dlpack(array))

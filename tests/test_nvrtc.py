@@ -1,0 +1,73 @@
+"""Every variant compiles for real GPUs, and keeps its values in registers."""
+
+import numpy as np
+import pytest
+
+import gpugauss
+from bench import simulations
+from gpugauss import recipes
+from gpugauss.cuda import variants
+from gpugauss.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
+from gpugauss.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from tests import test_in_kernel
+from tests.helpers import METHODS, REAL_DTYPES
+from tests.nvrtc import compile_cubin, local_bytes
+
+pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
+
+ARCHITECTURES = [75, 80, 86, 90, 100, 120]
+
+
+def fills():
+    """Yield each method, law, dtype, origin and layout, in the pairings that bear on each other."""
+    yield "raw", recipes.RAW, GIVEN, Layout()
+    for dtype in REAL_DTYPES:
+        yield f"plain {dtype}", recipes.standard_normal(dtype, "box-muller", None), GIVEN, Layout()
+        for method in METHODS:
+            yield f"{method} {dtype}", recipes.normal(dtype, method, None), GIVEN, Layout(True)
+        yield f"lognormal {dtype}", recipes.lognormal(dtype), GIVEN, Layout(True)
+        yield f"truncated {dtype}", recipes.truncated_normal(dtype), GIVEN, Layout()
+        for dimension in 1, 2, 3, 8, 15, 16:
+            recipe = recipes.multivariate_normal(dtype, dimension)
+            yield f"multivariate {dimension} {dtype}", recipe, STORED, Layout()
+        normal = recipes.normal(dtype, "box-muller", None)
+        for origin in STORED, BATCHED, sliced(1), sliced(3):
+            yield f"{origin.type} {dtype}", normal, origin, Layout(True)
+        arrays = (FLOAT16, 1), (np.dtype("int64"), -1)
+        for name, origin, layout in (
+            ("in place", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
+            ("by row", GIVEN, Layout(axes=2, parameters=((BFLOAT16, 0), (FLOAT32, 0)))),
+            ("crossing", BATCHED, Layout(True, axes=2, crosses=True, parameters=arrays)),
+            ("wide", sliced(2), Layout(False, 2, True, True, -1, arrays)),
+            ("four axes", STORED, Layout(False, 4, True, True, -1, arrays)),
+        ):
+            yield f"{name} {dtype}", normal, origin, layout
+    for dtype in "float32", "float64":
+        yield f"uniform {dtype}", recipes.uniform(dtype), GIVEN, Layout(True)
+        for terms in 1, 65535:
+            yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), GIVEN, Layout()
+        layout = Layout(axes=2, crosses=True, parameters=((np.dtype(dtype), 1),) * 4)
+        yield f"truncated arrays {dtype}", recipes.truncated_normal(dtype), GIVEN, layout
+    for dtype in "complex64", "complex128":
+        yield dtype, recipes.normal(dtype, "box-muller", None), GIVEN, Layout(True)
+
+
+SOURCES = {
+    **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
+    **{action: variants.single_thread_kernel(action) for action in ("Advance", "DeriveStreams")},
+    **{style: simulations.walk_source(style, ours=True) for style in simulations.STYLES},
+    "in a kernel": gpugauss.device_source() + test_in_kernel.SOURCE,
+}
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_compiles_without_spills_or_warnings(name):
+    for architecture in ARCHITECTURES:
+        _, log = compile_cubin(SOURCES[name], architecture)
+        assert local_bytes(log) == 0, log
+        assert "warning" not in log
+
+
+def test_a_spill_is_noticed():
+    source = 'extern "C" __global__ void k(int* p) { int a[99] = {}; a[p[0]] = 1; p[1] = a[p[2]]; }'
+    assert local_bytes(compile_cubin(source, 90)[1]) > 0

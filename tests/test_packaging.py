@@ -1,0 +1,31 @@
+"""pyproject.toml against the tree."""
+
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import gpugauss
+from gpugauss import extras
+
+ROOT = Path(__file__).parents[1]
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def test_every_package_ships():
+    folders = {path.parent.name for path in ROOT.glob("gpugauss/*/__init__.py")}
+    assert set(SETTINGS["tool"]["setuptools"]["packages"]) == {"gpugauss"} | {
+        f"gpugauss.{folder}" for folder in folders
+    }
+
+
+@pytest.mark.parametrize("extra", extras.REQUIREMENTS)
+def test_install_hints_match_the_extras(extra):
+    assert extras.REQUIREMENTS[extra] == SETTINGS["project"]["optional-dependencies"][extra]
+
+
+def test_a_missing_extra_names_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask.array", None)
+    with pytest.raises(ImportError, match=r'pip install "dask\[array\]'):
+        gpugauss.default_rng(1).lazy_normal(size=3).to_dask()
