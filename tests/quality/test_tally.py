@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.dtypes import REAL
 from gpugauss.quality import device, survey
 from gpugauss.quality.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host
@@ -149,5 +148,5 @@ def test_bad_input(arguments, error, message):
 @pytest.mark.parametrize("arch", [75, 80, 86, 89, 90, 100, 120])
 def test_kernel_compiles_without_spills(arch):
     pytest.importorskip("cupy_backends")
-    for dtype in REAL:
+    for dtype in map(np.dtype, REAL_DTYPES):
         assert local_bytes(compile_cubin(device.kernel_source(dtype), arch)[1]) == 0
