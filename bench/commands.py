@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from bench import peers
 from bench.harness import Limit, Race, Setup
+from bench.scale import anew
 
 
 def _python(*arguments: str, **environment: str) -> None:
@@ -37,11 +38,13 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
         code = f"import gpugauss; gpugauss.default_rng(1, device={device!r}).standard_normal()"
         yield Limit("first draw, empty kernel cache", device, timed("-c", code), 1.5, "s")
 
-        path = str(setup.folder / "command.npy")
+        path = setup.folder / "command.npy"
         for count in 1000, setup.size(50_000_001):
-            options = f"sample {count} --seed 1 --device {device} --force -o".split()
-            ours = functools.partial(_python, "-m", "gpugauss", *options, path)
+            options = f"sample {count} --seed 1 --device {device} -o".split()
+            ours = anew(path, functools.partial(_python, "-m", "gpugauss", *options, str(path)))
             draw = f"numpy.random.default_rng(1).normal(size={count})"
-            code = f"import numpy; numpy.save({path!r}, {draw})"
-            rivals = {"a NumPy script": peers.ready(functools.partial(_python, "-c", code))}
+            code = f"import numpy; numpy.save({str(path)!r}, {draw})"
+            rivals = {
+                "a NumPy script": peers.ready(anew(path, functools.partial(_python, "-c", code)))
+            }
             yield Race("gpugauss sample to .npy", device, count, ours, rivals)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.harness import library
+from gpugauss import dtypes
 from gpugauss.timing import Call
 
 Factory = Callable[[], Call]
@@ -73,7 +74,7 @@ def normal_samplers(device: str, count: int, dtype: str) -> dict[str, Factory]:
     """Return every peer that draws standard normals of this dtype."""
     found = {"PyTorch": torch_randn(device, count, dtype), "JAX": jax_normal(device, count, dtype)}
     if device == "cuda":
-        found["memset"] = memset(count * np.dtype(dtype).itemsize)
+        found["memset"] = memset(count * dtypes.named(dtype).itemsize)
     if dtype not in ("float32", "float64"):
         return found
     if device == "cpu":

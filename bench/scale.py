@@ -53,7 +53,9 @@ def _slices(device: str, count: int) -> Iterator[Race]:
     )
 
 
-def _anew(path: Path, write: Call) -> Call:
+def anew(path: Path, write: Call) -> Call:
+    """Return a call that writes a file that does not exist yet."""
+
     def call() -> None:
         path.unlink(missing_ok=True)
         write()
@@ -63,18 +65,18 @@ def _anew(path: Path, write: Call) -> Call:
 
 @peers.factory
 def _ready_bytes(path: Path, size: int) -> Call:
-    return _anew(path, functools.partial(path.write_bytes, np.ones(size, np.uint8).data))
+    return anew(path, functools.partial(path.write_bytes, np.ones(size, np.uint8).data))
 
 
 @peers.factory
 def _numpy_save(path: Path, shape: tuple[int, ...], dtype: str) -> Call:
     generator, save = np.random.default_rng(1), np.save if path.suffix == ".npy" else np.savetxt
-    return _anew(path, lambda: save(path, generator.standard_normal(shape, np.dtype(dtype))))
+    return anew(path, lambda: save(path, generator.standard_normal(shape, np.dtype(dtype))))
 
 
 def _files(setup: Setup, device: str) -> Iterator[Race]:
     def saver(path: Path, shape: tuple[int, ...], dtype: str) -> Call:
-        return _anew(
+        return anew(
             path, functools.partial(rng(device).lazy_normal(size=shape, dtype=dtype).save, path)
         )
 

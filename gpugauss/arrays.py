@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpugauss import dtypes
 from gpugauss.backend import Backend, Borrowed
-from gpugauss.dtypes import BFLOAT16, Array
+from gpugauss.dtypes import Array
 
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
@@ -29,7 +30,9 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
     if tensor.is_cuda:
         borrowed = backend.borrow(tensor, name)
     elif tensor.dtype == torch.bfloat16:
-        borrowed = Borrowed(tensor.detach().view(torch.int16).numpy().view(BFLOAT16))
+        borrowed = Borrowed(
+            tensor.detach().view(torch.int16).numpy().view(dtypes.named(tensor.dtype))
+        )
     else:
         borrowed = Borrowed(tensor.detach().numpy())
     written = functools.partial(torch.autograd.graph.increment_version, tensor)
@@ -46,7 +49,7 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
         return _borrow_tensor(array, name, backend)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
         # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
-        is_bfloat16 = getattr(array, "dtype", None) == BFLOAT16
+        is_bfloat16 = getattr(array, "dtype", None) == "bfloat16"
         host = np.asarray(array) if is_bfloat16 else np.from_dlpack(array)
         return Borrowed(host, read_only=is_bfloat16 or not host.flags.writeable)
     if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__"):

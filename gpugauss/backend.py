@@ -47,6 +47,9 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> HostArray: ...
 
+    def mix(self, z: Array, mixing: Any, out: Array) -> None:
+        """Write mean + factor @ row to `out`, for the rows of a matrix and a covariance.Mixing."""
+
     def wait(self) -> None:
         """Return when all work on the device is done."""
 

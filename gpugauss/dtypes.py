@@ -1,9 +1,9 @@
 """The element types of a draw."""
 
+import importlib
 import math
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,12 +13,11 @@ Array: TypeAlias = Any  # a NumPy or CuPy array; CuPy ships no types that we can
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT64, FLOAT32, FLOAT16 = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.float16)
-BFLOAT16: Dtype = np.dtype(ml_dtypes.bfloat16)
 COMPLEX128, COMPLEX64 = np.dtype(np.complex128), np.dtype(np.complex64)
 UINT64 = np.dtype(np.uint64)
 
-REAL: tuple[Dtype, ...] = (FLOAT64, FLOAT32, FLOAT16, BFLOAT16)
-COMPLEX: tuple[Dtype, ...] = (COMPLEX128, COMPLEX64)
+REAL = ("float64", "float32", "float16", "bfloat16")
+COMPLEX = ("complex128", "complex64")
 
 
 def named(dtype: object) -> Dtype:
@@ -26,17 +25,19 @@ def named(dtype: object) -> Dtype:
     name: Any = dtype
     if type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
+    if isinstance(name, str) and name == "bfloat16":
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name, and is slow to load.
     try:
         return np.dtype(name)  # type: ignore[no-any-return]
     except (TypeError, ValueError, SyntaxError):
         raise TypeError(f"dtype {dtype!r} is not a data type that NumPy knows") from None
 
 
-def one_of(dtype: object, allowed: tuple[Dtype, ...]) -> Dtype:
+def one_of(dtype: object, allowed: tuple[str, ...]) -> Dtype:
     """Return `dtype`, which must be among `allowed`; None stands for the first of them."""
-    chosen = allowed[0] if dtype is None else named(dtype)
+    chosen = named(allowed[0] if dtype is None else dtype)
     if chosen not in allowed:
-        raise TypeError(f"dtype must be one of {', '.join(map(str, allowed))}, not {chosen}")
+        raise TypeError(f"dtype must be one of {', '.join(allowed)}, not {chosen}")
     return chosen
 
 
@@ -46,10 +47,16 @@ def working(dtype: Dtype) -> Dtype:
 
 
 def is_real_number(dtype: Dtype) -> bool:
-    return dtype.kind in "biuf" or dtype == BFLOAT16
+    return dtype.kind in "biuf" or dtype == "bfloat16"
 
 
 def check_addressable(shape: Shape, dtype: Dtype) -> None:
     """Refuse an array whose size in bytes would overflow in the allocator."""
     if math.prod(shape) * dtype.itemsize >= 1 << 62:
         raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "BFLOAT16":
+        return named("bfloat16")
+    raise AttributeError(name)

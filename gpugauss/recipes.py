@@ -6,13 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 from gpugauss import dtypes, laws, methods
-from gpugauss.dtypes import COMPLEX, FLOAT32, FLOAT64, REAL, UINT64, Dtype
+from gpugauss.dtypes import COMPLEX, REAL, UINT64, Dtype
 from gpugauss.laws import Law
 from gpugauss.methods import Method
+from gpugauss.reference.laws import ORDERED_SUM_LIMIT
 
 
 class Recipe:
-    __slots__ = ("dimension", "dtype", "element", "law", "method", "trailing", "width")
+    __slots__ = (
+        "dimension",
+        "dtype",
+        "element",
+        "is_product",
+        "law",
+        "method",
+        "trailing",
+        "width",
+    )
 
     def __init__(self, method: Method, law: Law, dtype: Dtype) -> None:
         self.method = method
@@ -23,6 +33,7 @@ class Recipe:
         self.element = dtypes.working(dtype) if is_complex else dtype  # what holds one sample
         self.trailing = () if is_complex else law.row  # axes that the result has beyond that shape
         self.dimension = self.width if self.trailing else 0  # of a multivariate draw
+        self.is_product = self.dimension > ORDERED_SUM_LIMIT  # made by a library's matrix product
 
 
 def _cached(build: Callable[..., Recipe]) -> Callable[..., Recipe]:
@@ -50,13 +61,15 @@ def _normal(
 @_cached
 def standard_normal(dtype: object, method: str, terms: int | None) -> Recipe:
     chosen = dtypes.one_of(dtype, REAL + COMPLEX)
-    return _normal(chosen, method, terms, laws.complex_affine if chosen in COMPLEX else None)
+    return _normal(chosen, method, terms, laws.complex_affine if chosen.kind == "c" else None)
 
 
 @_cached
 def normal(dtype: object, method: str, terms: int | None) -> Recipe:
     chosen = dtypes.one_of(dtype, REAL + COMPLEX)
-    return _normal(chosen, method, terms, laws.complex_affine if chosen in COMPLEX else laws.affine)
+    return _normal(
+        chosen, method, terms, laws.complex_affine if chosen.kind == "c" else laws.affine
+    )
 
 
 @_cached
@@ -78,7 +91,7 @@ def truncated_normal(dtype: object) -> Recipe:
 
 @_cached
 def random(dtype: object) -> Recipe:
-    chosen = dtypes.one_of(dtype, (FLOAT64, FLOAT32))
+    chosen = dtypes.one_of(dtype, ("float64", "float32"))
     return Recipe(methods.UNIFORM[chosen], laws.IDENTITY, chosen)
 
 

@@ -19,7 +19,10 @@ def _mean_seconds(call: Call, wait: Call, repeats: int) -> float:
 def burst(call: Call, wait: Call, rest: float) -> float:
     """Return the median seconds a call over five runs of about 3 ms, after a warm-up and a rest."""
     call()
-    repeats = min(int(0.003 / _mean_seconds(call, wait, 1)) + 1, 1000)
+    once = _mean_seconds(call, wait, 1)
+    if once > 1:  # Long enough to be steady.
+        return once
+    repeats = min(int(0.003 / once) + 1, 1000)
     time.sleep(rest)
     return statistics.median(_mean_seconds(call, wait, repeats) for _ in range(5))
 

@@ -122,7 +122,7 @@ def test_the_cpu_works_after_a_fork():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import gpugauss; gpugauss.default_rng(device='cpu').normal()", "cupy scipy torch dask"),
+        ("import gpugauss; gpugauss.default_rng(device='cpu').normal()", "cupy scipy ml_dtypes"),
         ("from gpugauss import cli; cli.run(['--help'])", "numpy"),
     ],
 )

@@ -8,7 +8,7 @@ from bench import simulations
 from gpugauss import recipes
 from gpugauss.cuda import variants
 from gpugauss.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
-from gpugauss.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from gpugauss.dtypes import FLOAT16, FLOAT32
 from tests import test_in_kernel
 from tests.helpers import METHODS, REAL_DTYPES
 from tests.nvrtc import compile_cubin, local_bytes
@@ -36,7 +36,7 @@ def fills():
         arrays = (FLOAT16, 1), (np.dtype("int64"), -1)
         for name, origin, layout in (
             ("in place", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
-            ("by row", GIVEN, Layout(axes=2, parameters=((BFLOAT16, 0), (FLOAT32, 0)))),
+            ("by row", GIVEN, Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0)))),
             ("crossing", BATCHED, Layout(True, axes=2, crosses=True, parameters=arrays)),
             ("wide", sliced(2), Layout(False, 2, True, True, -1, arrays)),
             ("four axes", STORED, Layout(False, 4, True, True, -1, arrays)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import dtypes, threads
+from gpugauss import dtypes, product, reference, threads
 from gpugauss.backend import NO_SESSION, Borrowed
 from gpugauss.cpu import words
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
@@ -16,7 +16,7 @@ from gpugauss.lcg import Lcg
 from gpugauss.methods import Method
 from gpugauss.recipes import Recipe
 
-BLOCK_WORDS = 1 << 15  # With its temporaries, a block stays in the second-level cache.
+BLOCK_WORDS = 1 << 16  # Smaller blocks queue for the GIL, and larger ones leave the cache.
 _AHEAD_WORDS = 1 << 13
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
 
@@ -55,7 +55,7 @@ def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[
     groups, odds = np.divmod(starts, method.samples)
     count = _words_for(method, int(odds.max()) + length)
     reach = int(groups[-1]) * method.words + count
-    if reach <= min(_JUMP_COST * len(groups), 8 * BLOCK_WORDS):
+    if reach <= min(_JUMP_COST * len(groups), 4 * BLOCK_WORDS):
         places = groups.view(np.int64)[:, None] * method.words + np.arange(count)
         rows = words.consecutive(lcg, 0, reach)[places]
     else:
@@ -124,11 +124,19 @@ class CpuBackend:
     def to_host(self, array: HostArray) -> HostArray:
         return array
 
+    def mix(self, z: HostArray, mixing: Any, out: HostArray) -> None:
+        x = reference.multivariate_normal(z, mixing.mean, mixing.factor.host)
+        with np.errstate(over="ignore"):
+            out[...] = x.reshape(out.shape)
+
     def wait(self) -> None:
         pass
 
     def fill(self, job: Job, out: HostArray) -> None:
         recipe = job.recipe
+        if recipe.is_product:  # BLAS has threads of its own, which ours would only hinder.
+            product.fill(self, job, out)
+            return
         limit = BLOCK_WORDS * recipe.method.samples // (recipe.method.words * recipe.width)
         if math.prod(job.shape) <= limit:
             _fill_block(job, out)
@@ -141,5 +149,9 @@ class CpuBackend:
 
         threads.for_each(len(blocks), fill_block, threads.cores())
 
+
+# glibc returns free memory to the system once it passes twice the largest mapping freed so far.
+# Without this one, untouched, each block would fault its temporaries in anew, at a third the speed.
+np.empty(8 << 20, np.uint8)
 
 CPU = CpuBackend()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import dtypes, lcg, recipes
+from gpugauss import dtypes, lcg, product
 from gpugauss.backend import NO_SESSION, Borrowed
 from gpugauss.cuda import foreign, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
@@ -20,7 +20,6 @@ from gpugauss.cuda.transfer import Transfer
 from gpugauss.dtypes import FLOAT64, Array, Dtype, HostArray, Shape
 from gpugauss.job import Blocks, Job, block_of
 from gpugauss.recipes import Recipe
-from gpugauss.reference.laws import ORDERED_SUM_LIMIT
 from gpugauss.stream import Stream
 
 FORKED = (
@@ -32,7 +31,6 @@ _OUTSIDE = "it would run on a stream outside the graph, once and not on each rep
 _FLOAT = frozenset((float,))
 _QUICK_SAMPLES = 1 << 32
 UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in blocks.
-PRODUCT_BYTES = 64 << 20  # of normals for one matrix product
 
 
 def _refuse(reason: str) -> RuntimeError:
@@ -178,8 +176,9 @@ class CudaBackend:
     def fill(self, job: Job, out: Array) -> None:
         if isinstance(out, np.ndarray):
             self._transfer.fill(job, out)
-        elif job.recipe.dimension > ORDERED_SUM_LIMIT:
-            self._fill_by_product(job, out)
+        elif job.recipe.is_product:
+            self.admit("a covariance this large needs cuBLAS, which CuPy cannot capture")
+            product.fill(self, job, out)
         elif job.recipe.dimension or _FLOAT.issuperset(map(type, job.parameters)):
             self._launcher.launch(job, out)
         else:
@@ -205,13 +204,5 @@ class CudaBackend:
             parameters = tuple(map(uploaded, law.names, part.parameters))
             self._launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
 
-    def _fill_by_product(self, job: Job, out: Array) -> None:
-        self.admit(f"a dimension above {ORDERED_SUM_LIMIT} needs cuBLAS, which CuPy cannot capture")
-        mixing, dimension = job.parameters[0], job.recipe.dimension
-        normals = recipes.standard_normal(mixing.mean.dtype, "box-muller", None)
-        factor, mean = self._launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean)
-        for index in Blocks(job.shape, PRODUCT_BYTES // mixing.mean.nbytes):
-            part = job.part(index)
-            z = self.gpu.empty((math.prod(part.shape), dimension), normals.dtype)
-            self._launcher.launch(Job(normals, part.span._replace(steps=None), (), z.shape), z)
-            self.gpu.mix(z, factor, mean, block_of(out, index))
+    def mix(self, z: Array, mixing: Any, out: Array) -> None:
+        self.gpu.mix(z, self._launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean), out)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpugauss import dtypes
 from gpugauss.cuda import source
-from gpugauss.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Dtype
+from gpugauss.dtypes import FLOAT64, Dtype
 from gpugauss.recipes import Recipe
 
 BLOCK_BITS = 8
@@ -44,9 +44,9 @@ def sliced(axes: int) -> Part:
 
 
 def c_type(dtype: Dtype) -> str:
-    floats = {FLOAT64: "double", FLOAT32: "float", FLOAT16: "Half", BFLOAT16: "Bfloat16"}
-    if dtype in floats:
-        return floats[dtype]
+    floats = {"float64": "double", "float32": "float", "float16": "Half", "bfloat16": "Bfloat16"}
+    if dtype.name in floats:
+        return floats[dtype.name]
     integer = {1: "char", 2: "short", 4: "int", 8: "long long"}[dtype.itemsize]
     return f"{'signed' if dtype.kind == 'i' else 'unsigned'} {integer}"
 

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from gpugauss.dtypes import BFLOAT16, Dtype, HostArray, Shape
+from gpugauss.dtypes import Dtype, HostArray, Shape
 from gpugauss.job import Index
 
 BINARY_BLOCK_BYTES = 32 << 20
@@ -30,7 +30,7 @@ class Format:
 
 class Npy(Format):
     def __init__(self, shape: Shape, dtype: Dtype) -> None:
-        if dtype == BFLOAT16:
+        if dtype == "bfloat16":
             raise ValueError("a .npy file cannot hold bfloat16; write .bin or text, or use float32")
         super().__init__(shape, dtype)
 

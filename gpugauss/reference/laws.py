@@ -75,5 +75,6 @@ def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> Hos
         for k in range(1, len(mean)):
             total += factor[:, k, None] * coordinates[k]
         x = total.T
-    result: HostArray = (x + mean).reshape(z.shape)
+    x += mean
+    result: HostArray = x.reshape(z.shape)
     return result

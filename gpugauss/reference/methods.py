@@ -116,7 +116,7 @@ def clt(words: Words, terms: int = 12) -> HostArray:
     array([-6.])
     """
     halves = words.view(np.uint32).reshape(-1, terms + terms % 2)[:, :terms]
-    total = np.einsum("ij->i", halves, dtype=np.int64)
+    total = np.einsum("ij->i", halves.astype(np.int64))
     centred = 2 * total - terms * (2**32 - 1)  # 2^33 (sum of uniforms - n/2), exactly
     samples: HostArray = centred * (6 * 2.0**-33) / math.sqrt(3 * terms)
     return samples

@@ -1,0 +1,21 @@
+"""Multivariate samples of many dimensions: blocks of normals, times the factor."""
+
+import math
+
+from gpugauss import recipes
+from gpugauss.backend import Backend
+from gpugauss.dtypes import Array
+from gpugauss.job import Blocks, Job, block_of
+
+BLOCK_BYTES = 64 << 20  # of normals for one matrix product, which needs as much again
+
+
+def fill(backend: Backend, job: Job, out: Array) -> None:
+    mixing = job.parameters[0]
+    normals = recipes.standard_normal(mixing.mean.dtype, "box-muller", None)
+    for index in Blocks(job.shape, BLOCK_BYTES // mixing.mean.nbytes):
+        part = job.part(index)
+        z = backend.empty((math.prod(part.shape), job.recipe.dimension), normals.dtype)
+        backend.fill(Job(normals, part.span._replace(steps=None), (), z.shape), z)
+        backend.mix(z, mixing, block_of(out, index))
+        del z
