@@ -9,7 +9,7 @@ import numpy as np
 
 from gpugauss import arrays, dtypes
 from gpugauss.backend import Backend, Borrowed
-from gpugauss.dtypes import Shape
+from gpugauss.dtypes import HostArray, Shape
 from gpugauss.laws import Law, Rule
 
 Size: TypeAlias = int | np.integer[Any] | Sequence[int] | None
@@ -63,6 +63,16 @@ def number_array(value: object, name: str, backend: Backend, complex_ok: bool = 
     if not (dtypes.is_real_number(dtype) or (complex_ok and dtype.kind == "c")):
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     return borrowed
+
+
+def host_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> HostArray:
+    """Return numbers on the host, waiting for a copy if they are on a GPU."""
+    borrowed = number_array(value, name, backend, complex_ok)
+    if isinstance(borrowed.array, np.ndarray):
+        return borrowed.array
+    with backend.session(None, [borrowed]):
+        backend.admit(f"{name} would have to be read back from the device")
+        return backend.to_host(borrowed.array)
 
 
 def _parameter(borrowed: Borrowed) -> float | Borrowed:

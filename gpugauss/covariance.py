@@ -77,18 +77,10 @@ def _kept_factor(cov: HostArray, working: Dtype) -> Resident:
     return kept
 
 
-def _on_host(value: object, name: str, backend: Backend) -> HostArray:
-    borrowed = arguments.number_array(value, name, backend)
-    if isinstance(borrowed.array, np.ndarray):
-        return borrowed.array
-    with backend.session(None, [borrowed]):
-        backend.admit(f"{name} is read on the host; pass it as a list or a NumPy array")
-        return backend.to_host(borrowed.array)
-
-
 def mixing(mean: object, cov: object, dtype: object, backend: Backend) -> Mixing:
     working = dtypes.working(dtypes.one_of(dtype, dtypes.REAL))
-    centre, matrix = _on_host(mean, "mean", backend), _on_host(cov, "cov", backend)
+    centre = arguments.host_array(mean, "mean", backend)
+    matrix = arguments.host_array(cov, "cov", backend)
     if centre.ndim != 1 or not centre.size:
         raise ValueError(f"mean must be a non-empty vector, not of shape {centre.shape}")
     if matrix.shape != centre.shape * 2:

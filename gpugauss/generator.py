@@ -3,11 +3,11 @@
 import math
 import operator
 import threading
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from numpy.random import SeedSequence
 
-from gpugauss import covariance, devices, recipes, state, thread_streams
+from gpugauss import arguments, covariance, devices, lazy, recipes, state, thread_streams
 from gpugauss.arguments import Parameter, Size
 from gpugauss.backend import Backend
 from gpugauss.cuda.backend import CudaBackend
@@ -17,9 +17,7 @@ from gpugauss.lazy import LazyArray
 from gpugauss.sampler import Sampler
 from gpugauss.state import Seed
 from gpugauss.stream import Position, Stream
-
-if TYPE_CHECKING:
-    from gpugauss.thread_streams import Streams
+from gpugauss.thread_streams import Streams
 
 
 def _integer(value: Any, name: str) -> int:
@@ -179,13 +177,16 @@ class Generator(Sampler):
         (1000000,)
         """
         recipe = recipes.normal(dtype, method, terms)
+        # Copies on the host, which can be checked, and which outlast changes to the originals.
+        loc = arguments.host_array(loc, "loc", self._backend, recipe.dtype.kind == "c").copy()
+        scale = arguments.host_array(scale, "scale", self._backend).copy()
         parameters, common = self._checked(recipe, (loc, scale))
         shape = self._shape(recipe, common, size, None)
-        return LazyArray.reserve(
+        return lazy.reserve(
             self._backend, self._request, self._stream, recipe, (method, terms), parameters, shape
         )
 
-    def streams(self) -> "Streams":
+    def streams(self) -> Streams:
         """Take four words, and return independent streams for the threads of your own kernel.
 
         >>> gpugauss.default_rng(42).streams().generator(7).standard_normal(3).shape

@@ -7,12 +7,12 @@ import os
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from gpugauss import arrays, devices, extras, files, recipes, sampler, state
-from gpugauss.backend import Backend, Borrowed
+from gpugauss.backend import Backend
 from gpugauss.cpu.backend import CPU
 from gpugauss.cuda.capturable import DeviceStream
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
@@ -39,33 +39,6 @@ class LazyArray:
     _method: tuple[str, int | None]  # its name and terms
     _request: str
     _backend: Backend
-
-    @classmethod
-    def reserve(
-        cls,
-        backend: Backend,
-        request: str,
-        stream: Stream | DeviceStream,
-        recipe: Recipe,
-        method: tuple[str, int | None],
-        parameters: tuple[Any, ...],
-        shape: Shape,
-    ) -> Self:
-        """Take the next samples of a stream. Call `Generator.lazy_normal` instead."""
-        with backend.session(None, [p for p in parameters if type(p) is Borrowed]):
-            backend.admit(_NOT_CAPTURABLE)
-            # Copies, so that the values stay the same whatever happens to the caller's arrays.
-            kept = tuple(
-                sampler.with_axes(np.array(backend.to_host(p.array)), shape)
-                if type(p) is Borrowed
-                else p
-                for p in parameters
-            )
-        span = stream.reserve(recipe.method, math.prod(shape) * recipe.width)
-        array = object.__new__(cls)
-        array._job = Job(recipe, span, kept, shape)
-        array._method, array._request, array._backend = method, request, backend
-        return array
 
     @property
     def shape(self) -> Shape:
@@ -194,8 +167,10 @@ class LazyArray:
         dask_array = extras.require("dask.array", "dask")
         with self._backend.session(None, ()):
             meta = self._backend.empty((0,) * self.ndim, self.dtype)
+        # Array parameters travel once to each worker, and not inside every task.
+        is_small = all(type(parameter) is float for parameter in self._job.parameters)
         return dask_array.from_array(
-            ChunkSource(self), chunks, asarray=False, fancy=False, meta=meta, inline_array=True
+            ChunkSource(self), chunks, asarray=False, fancy=False, meta=meta, inline_array=is_small
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -222,6 +197,26 @@ class LazyArray:
         self._job = Job(recipe, span, saved["parameters"], saved["shape"])
         self._request = saved["device"]
         self._backend = devices.backend_or_cpu(self._request)
+
+
+def reserve(
+    backend: Backend,
+    request: str,
+    stream: Stream | DeviceStream,
+    recipe: Recipe,
+    method: tuple[str, int | None],
+    parameters: tuple[Any, ...],
+    shape: Shape,
+) -> LazyArray:
+    """Take the next samples of a stream. Any arrays among the parameters are on the host."""
+    with backend.session(None, ()):
+        backend.admit(_NOT_CAPTURABLE)
+    kept = tuple(p if type(p) is float else sampler.with_axes(p.array, shape) for p in parameters)
+    span = stream.reserve(recipe.method, math.prod(shape) * recipe.width)
+    array = object.__new__(LazyArray)
+    array._job = Job(recipe, span, kept, shape)
+    array._method, array._request, array._backend = method, request, backend
+    return array
 
 
 class ChunkSource:

@@ -118,6 +118,11 @@ def test_bad_indices(key, match, machine):
         machine.rng(5).lazy_normal(size=(4, 5))[key]
 
 
+def test_a_bad_scale_on_the_device_is_an_error(machine):
+    with pytest.raises(ValueError, match="scale must not be negative"):
+        machine.rng(5).lazy_normal(0, machine.xp.asarray([1.0, -3.0]))
+
+
 def test_bad_reads(machine):
     lazy = machine.rng(6).lazy_normal(size=(2**31, 2**31))
     with pytest.raises(MemoryError):

@@ -70,10 +70,10 @@ def test_a_large_strided_output(machine, columns):
     assert_same(out, machine.rng(4).standard_normal(out.shape, "float32"))
 
 
-def test_strides_that_need_64_bits(cuda):
-    out = cuda.xp.empty((2**22 + 1, 1024), "float32")[:, ::2]
+def test_strides_that_need_64_bits(roomy):
+    out = roomy.xp.empty((2**22 + 1, 1024), "float32")[:, ::2]
     with only_last_blocks(2):
-        cuda.rng(5).standard_normal(out=out)
+        roomy.rng(5).standard_normal(out=out)
     expected = reference_normals(5, 512, "float32", first=out.size - 512)
     assert_within(out[-1], expected, 1e-5)
 

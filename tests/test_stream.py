@@ -113,9 +113,9 @@ def test_launch_shape_changes_nothing(cuda, monkeypatch, dtype, rows, skipped):
 
 
 @pytest.mark.parametrize("count", [2**31 + 1, 2**32 + 1])
-def test_the_last_of_a_huge_draw(cuda, count):
+def test_the_last_of_a_huge_draw(roomy, count):
     with only_last_blocks(2):
-        samples = cuda.rng(6).standard_normal(count, "float32")
+        samples = roomy.rng(6).standard_normal(count, "float32")
     expected = reference_normals(6, 1000, "float32", first=count - 1000)
     assert_within(samples[-1000:], expected, BOUND["float32"])
 

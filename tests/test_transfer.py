@@ -57,15 +57,15 @@ def test_a_host_array_takes_a_few_device_buffers(cuda):
     assert_same(out[-5:], cuda.rng(4).lazy_normal(size=out.size, dtype="float32")[-5:])
 
 
-def test_four_gib_take_no_temporary(cuda):
-    rng, scale = cuda.rng(5), cuda.xp.zeros(1024)
+def test_four_gib_take_no_temporary(roomy):
+    rng, scale = roomy.rng(5), roomy.xp.zeros(1024)
 
     def draw():
         x = rng.standard_normal((2**20, 1024), "float32")
         rng.normal(x, scale, out=x)
 
     with only_last_blocks(1):
-        assert pool_growth(cuda, draw) <= 2**32 + 2**20
+        assert pool_growth(roomy, draw) <= 2**32 + 2**20
 
 
 @pytest.mark.parametrize(

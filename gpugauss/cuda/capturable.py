@@ -82,6 +82,7 @@ class DeviceStream:
             _slots(backend).top_up()
             self._memory = gpu.empty((_POSITION.size // 8,), UINT64)
             self._queue, self._was_capturing = gpu.current_queue(), False
+            self._identity = gpu.identity(self._queue)
             self._eager_done = gpu.new_event()
         self.seek(position)
 
@@ -96,7 +97,7 @@ class DeviceStream:
             gpu.order(last, queue)  # two branches of one capture
         else:
             gpu.wait_in_graph(queue, self._eager_done)
-        self._queue, self._was_capturing = queue, capturing
+        self._queue, self._identity, self._was_capturing = queue, gpu.identity(queue), capturing
 
     @contextlib.contextmanager
     def _turn(self, refusal: str | None = None) -> Iterator[bool]:
@@ -104,7 +105,7 @@ class DeviceStream:
         with self._lock, self._backend.session(None, ()):
             capturing = self._backend.admit(refusal)
             queue = self._gpu.current_queue()
-            if queue.ptr != self._queue.ptr or capturing != self._was_capturing:
+            if self._gpu.identity(queue) != self._identity or capturing != self._was_capturing:
                 self._order(queue, capturing)
             yield capturing
             if not capturing:

@@ -4,6 +4,7 @@ A CUDA stream is called a queue here, to keep it apart from the stream of random
 """
 
 import contextlib
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 NO_DEVICE = 100  # cudaErrorNoDevice
 INITIALIZATION_ERROR = 3  # cudaErrorInitializationError, as after a fork
 _CAPTURE_IMPLICIT = 906  # cudaErrorStreamCaptureImplicit
+_PER_THREAD = 2  # cudaStreamPerThread
 _WAIT_EXTERNAL = 1  # cudaEventWaitExternal
 
 
@@ -126,6 +128,10 @@ class Gpu(Cuda):
 
     def current_queue(self) -> Queue:
         return self._current_queue(self.index)
+
+    def identity(self, queue: Queue) -> tuple[int, int]:
+        """Return what tells queues apart. One handle names every thread's own default stream."""
+        return queue.ptr, threading.get_ident() if queue.ptr == _PER_THREAD else 0
 
     def new_queue(self) -> Queue:
         return self._cupy.cuda.Stream(non_blocking=True)

@@ -49,6 +49,23 @@ def _is_shifted(recipe: Recipe, first: int, address: int) -> int:
     return (first + address // recipe.element.itemsize) & (recipe.method.samples - 1)
 
 
+def _origin(job: Job) -> tuple[Part, tuple[Any, ...], int, int, int]:
+    """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
+    span = job.span
+    length, lattice = job.runs()
+    if span.position:
+        return STORED, (span.position, kind_number(job.recipe.method), span.first), length, 1, 1
+    corner = (span.lcg.packed, span.first)
+    runs = math.prod(extent for extent, _ in lattice)
+    uneven = (length | any(step & 1 for _, step in lattice)) & 1 if lattice else 0
+    if span.seeds is not None:
+        return variants.BATCHED, (*corner, span.seeds.data.ptr), length, runs, uneven
+    if lattice:
+        fields = (field for axis in lattice for field in axis)
+        return variants.sliced(len(lattice)), (*corner, *fields), length, runs, uneven
+    return GIVEN, corner, length, 1, 0
+
+
 class Launcher:
     """One device's fill kernels, each compiled when first needed."""
 
@@ -66,28 +83,11 @@ class Launcher:
 
     def on_device(self, constant: Resident) -> Array:
         """Return a copy made on the current queue: ready in time, and freed in order with it."""
-        where = (self._gpu, self._gpu.current_queue().ptr)
+        where = (self._gpu, self._gpu.identity(self._gpu.current_queue()))
         kept = constant.copy
         if kept[0] != where:
             kept = constant.copy = (where, self._gpu.upload(constant.host))
         return kept[1]
-
-    def _origin(self, job: Job) -> tuple[Part, tuple[Any, ...], int, int, int]:
-        """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
-        span = job.span
-        length, lattice = job.runs()
-        if span.position:
-            return STORED, (span.position, kind_number(job.recipe.method), span.first), length, 1, 1
-        corner = (span.lcg.packed, span.first)
-        runs = math.prod(extent for extent, _ in lattice)
-        uneven = (length | any(step & 1 for _, step in lattice)) & 1 if lattice else 0
-        if span.seeds is not None:
-            seeds = self.on_device(span.seeds)
-            return variants.BATCHED, (*corner, seeds.data.ptr), length, runs, uneven
-        if lattice:
-            fields = (field for axis in lattice for field in axis)
-            return variants.sliced(len(lattice)), (*corner, *fields), length, runs, uneven
-        return GIVEN, corner, length, 1, 0
 
     def launch_dense(
         self, recipe: Recipe, span: Span, parameters: tuple[Any, ...], count: int, address: int
@@ -114,7 +114,9 @@ class Launcher:
         if recipe.dimension and span.first > 1:  # Such a kernel starts within its first pair.
             pairs, odd = divmod(span.first, 2)
             span = span._replace(lcg=span.lcg.advanced(pairs * recipe.method.words), first=odd)
-        origin, start, length, runs, uneven = self._origin(Job(recipe, span, parameters, shape))
+        if span.seeds is not None:
+            span = span._replace(seeds=self.on_device(span.seeds))
+        origin, start, length, runs, uneven = _origin(Job(recipe, span, parameters, shape))
 
         vector, leaps = _leaps(recipe)
         if origin is GIVEN or origin is STORED:
