@@ -1,4 +1,5 @@
-// One pass over an array for `gpugauss.check`: a histogram, and sums for moments and correlations.
+// One pass over an array for `gpugauss.check`: a histogram, sums for moments and correlations,
+// and the fingerprints of gpugauss/quality/repeats.py.
 //
 // gpugauss/quality/tally.py is the same pass in NumPy, and puts every value in the same bin.
 // A block counts in shared memory. A thread sums a few vectors in the working precision and then
@@ -14,6 +15,8 @@ constexpr int kBinsPerSigma = 256, kZeroBin = 8 * kBinsPerSigma + 1;
 constexpr int kNonFiniteBin = 2 * kZeroBin + 1, kCounts = kNonFiniteBin + 1;
 constexpr int kSums = 6;
 constexpr float kLargestScore = 0x1p20f;  // keeps fourth powers finite
+constexpr u32 kWindow = 32, kMostPrints = 1 << 20;
+constexpr u64 kMixer = 0x9e3779b97f4a7c15;
 
 // z, and y = z^2 - 1.
 template <class Real>
@@ -47,6 +50,8 @@ struct Reduce {
   double* sums;
   const Score<double>* before;  // the last score of the previous launch
   Score<double>* last;
+  double far;   // Scores past it anchor a fingerprint.
+  u64* prints;  // their number, then the first kMostPrints of them
 
   static GPUGAUSS_INLINE bool is_finite(Element x) {
     return fabs(widened(x)) <= (Real)(sizeof(Real) == 8 ? 0x1.fffffffffffffp1023 : 0x1.fffffep127);
@@ -66,6 +71,18 @@ struct Reduce {
     return s;
   }
 
+  GPUGAUSS_INLINE void fingerprint_if_far(u32 index) const {
+    if (index < kWindow - 1 || !(fabs(score(values[index]).z) > (Real)far)) return;
+    u64 print = 0;
+#pragma unroll 2
+    for (u32 back = 0; back < kWindow; ++back) {
+      print = (print ^ joined(split((double)widened(values[index - back])))) * kMixer;
+      print ^= print >> 32;
+    }
+    u64 place = atomicAdd(prints, 1ull);
+    if (place < kMostPrints) prints[1 + place] = print;
+  }
+
   // Adds kSize vectors that lie `stride` apart. All loads go first, so that their waits overlap.
   template <int kSize>
   GPUGAUSS_INLINE void add_vectors(const Vector* first, u32 stride, u32* histogram,
@@ -78,6 +95,7 @@ struct Reduce {
       preceding[k] = ((const Element*)(first + k * stride))[-1];
     }
     Sums<Real> partial;
+    bool any_far = false;
 #pragma unroll
     for (int k = 0; k < kSize; ++k) {
       Score<Real> previous = score(preceding[k]);
@@ -85,17 +103,25 @@ struct Reduce {
       for (int j = 0; j < kVector; ++j) {
         Score<Real> s = counted(vectors[k].at[j], histogram);
         partial.add(previous, s);
+        any_far |= fabs(s.z) > (Real)far;
         previous = s;
       }
     }
 #pragma unroll
     for (int j = 0; j < kSums; ++j) totals.at[j] += partial.at[j];
+    if (__builtin_expect(any_far, 0)) {
+      u32 start = (const Element*)first - values;
+#pragma unroll 1
+      for (u32 i = 0; i < kSize * kVector; ++i)
+        fingerprint_if_far(start + i / kVector * stride * kVector + i % kVector);
+    }
   }
 
   GPUGAUSS_INLINE void add_single(u32 index, u32* histogram, Sums<double>& totals) const {
     auto wide = [](Score<Real> s) { return Score<double>{s.z, s.y}; };
     totals.add(index ? wide(score(values[index - 1])) : *before,
                wide(counted(values[index], histogram)));
+    fingerprint_if_far(index);
   }
 
   GPUGAUSS_INLINE void publish(const u32* histogram, const Sums<double>& totals) const {

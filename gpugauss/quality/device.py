@@ -8,12 +8,13 @@ import numpy as np
 from gpugauss.cuda import source, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
 from gpugauss.dtypes import Array, Dtype
+from gpugauss.quality import repeats
 from gpugauss.quality.tally import BINS, BINS_PER_SIGMA, LARGEST_SCORE, SUMS, Scorer, Tally
 
 THREADS = 512
 BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
 _WAIT_EVERY = 64  # launches; keeps progress true and an interrupt prompt
-_ARGUMENT = struct.Struct("<QQddQQQQ")
+_ARGUMENT = struct.Struct("<QQddQQQQdQ")
 _SCORE_BYTES = 16
 
 
@@ -24,7 +25,9 @@ using Launch = Reduce<{variants.c_type(dtype)}>;
 static_assert(sizeof(Launch) == {_ARGUMENT.size} && kReduceThreads == {THREADS});
 static_assert(kBinsPerSigma == {BINS_PER_SIGMA} && kNonFiniteBin == {BINS});
 static_assert(kSums == {SUMS} && kLargestScore == {LARGEST_SCORE});
-extern "C" __global__ void __launch_bounds__(kReduceThreads, 2)
+static_assert(kWindow == {repeats.WINDOW} && kMixer == {repeats.MIXER}u);
+static_assert(kMostPrints == {repeats.CAPACITY});
+extern "C" __global__ void __launch_bounds__(kReduceThreads, {1 if dtype.itemsize == 8 else 2})
 gpugauss_reduce(const Launch launch) {{ launch(); }}
 """
 
@@ -42,7 +45,8 @@ class DeviceReducer:
         self._counts = self._zeros(BINS + 1, np.int64)
         self._sums = self._zeros(SUMS, np.float64)
         self._last = self._zeros(4, np.float64)  # A launch reads one score and writes the other.
-        self._launches = 0
+        self._prints = self._zeros(1 + repeats.CAPACITY, np.uint64)
+        self._launches = self._seen = 0
 
     def _zeros(self, count: int, dtype: type) -> Array:
         array = self._gpu.empty((count,), np.dtype(dtype))
@@ -50,6 +54,7 @@ class DeviceReducer:
         return array
 
     def add(self, values: Array) -> None:
+        self._seen += values.size
         turn = self._launches % 2
         argument = _ARGUMENT.pack(
             values.data.ptr,
@@ -60,6 +65,8 @@ class DeviceReducer:
             self._sums.data.ptr,
             self._last.data.ptr + _SCORE_BYTES * turn,
             self._last.data.ptr + _SCORE_BYTES * (1 - turn),
+            repeats.threshold(self._seen),
+            self._prints.data.ptr,
         )
         blocks = -(-values.nbytes // BLOCK_BYTES)
         _kernel(self._gpu, values.dtype)((blocks,), (THREADS,), (np.void(argument),))
@@ -68,4 +75,7 @@ class DeviceReducer:
             self._gpu.current_queue().synchronize()
 
     def tally(self) -> Tally:
-        return Tally.of(self._gpu.download(self._counts), self._gpu.download(self._sums))
+        download = self._gpu.download
+        found = min(int(download(self._prints[:1])[0]), repeats.CAPACITY)
+        prints = download(self._prints[: 1 + found])[1:]
+        return Tally.of(download(self._counts), download(self._sums), prints)

@@ -12,6 +12,7 @@ import numpy as np
 from gpugauss import dtypes, threads
 from gpugauss.dtypes import Dtype, HostArray
 from gpugauss.job import Blocks
+from gpugauss.quality import repeats
 
 SIGMAS = 8
 BINS_PER_SIGMA = 256
@@ -58,11 +59,12 @@ class Tally(NamedTuple):
     counts: HostArray  # of finite samples in each bin
     non_finite: int  # These enter the sums as z = 0.
     sums: HostArray  # With y = z^2 - 1 and ' for the previous sample: z, y, zy, yy, z'z and y'y.
+    repeats: int  # windows that were seen before
 
     @classmethod
-    def of(cls, counts: HostArray, sums: HostArray) -> "Tally":
+    def of(cls, counts: HostArray, sums: HostArray, prints: HostArray) -> "Tally":
         """Take counts that end with that of the non-finite values."""
-        return cls(counts[:BINS], int(counts[BINS]), sums)
+        return cls(counts[:BINS], int(counts[BINS]), sums, repeats.count(prints))
 
     @property
     def finite(self) -> int:
@@ -92,10 +94,12 @@ class HostReducer:
         self._counts = np.zeros(BINS + 1, np.int64)
         self._sums = np.zeros(SUMS)
         self._last = np.zeros(2)  # z and y
+        self._seen = 0
+        self._prints = np.empty(0, np.uint64)
 
-    def _reduce(self, values: HostArray, counts: HostArray, sums: HostArray) -> HostArray:
+    @staticmethod
+    def _reduce(z: HostArray, non_finite: int, counts: HostArray, sums: HostArray) -> HostArray:
         """Write one block's counts and sums, and return z and y of its first and last values."""
-        z, non_finite = _scores(self._scorer, values)
         counts[:] = np.bincount(bin_of(z), minlength=BINS + 1)
         counts[ZERO_BIN] -= non_finite
         counts[BINS] = non_finite
@@ -109,15 +113,23 @@ class HostReducer:
         blocks = Blocks(values.shape, _BLOCK)
         counts = np.empty((len(blocks), BINS + 1), np.int64)
         sums, ends = np.empty((len(blocks), SUMS)), np.empty((len(blocks), 2, 2))
+        self._seen += values.size
+        far, anchors = repeats.threshold(self._seen), {}
 
         def reduce(number: int) -> None:
-            ends[number] = self._reduce(values[blocks[number]], counts[number], sums[number])
+            (cut,) = blocks[number]
+            z, non_finite = _scores(self._scorer, values[cut])
+            ends[number] = self._reduce(z, non_finite, counts[number], sums[number])
+            anchors[number] = cut.start + np.flatnonzero(abs(z) > far)
 
         threads.for_each(len(blocks), reduce, threads.cores())
         sums[:, -2:] += ends[:, 0] * np.vstack([self._last, ends[:-1, 1]])
         self._last = ends[-1, 1]
         self._counts += counts.sum(axis=0)
         self._sums += sums.sum(axis=0)
+        kept = np.concatenate([anchors[number] for number in range(len(blocks))])
+        found = repeats.fingerprints(values, kept[: repeats.CAPACITY - len(self._prints)])
+        self._prints = np.concatenate([self._prints, found])
 
     def tally(self) -> Tally:
-        return Tally.of(self._counts, self._sums)
+        return Tally.of(self._counts, self._sums, self._prints)

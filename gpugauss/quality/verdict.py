@@ -68,6 +68,7 @@ def judge(survey: Survey, terms: int | None = None) -> Report:
                 f"Rounding explains {tally.finite * by_rounding:.2g} of the exact zeros. The rest"
                 " are as many as samplers fed by short uniforms give, and are allowed."
             )
+    results.append(Result("repeated stretches", tally.repeats, 0, is_limit=True))
     results.append(Result("non-finite", tally.non_finite, 0, is_limit=True))
     if terms is not None:
         notes.append(_gap_note(terms))

@@ -13,6 +13,12 @@ def with_values(count, value, places):
     return z
 
 
+def with_a_copy(count, length=3000):
+    z = right(count)
+    z[-length - 7 : -7] = z[100 : 100 + length]
+    return z
+
+
 def weak_box_muller(count):
     """Box-Muller on a 16-bit LCG of full period."""
     states = [1]

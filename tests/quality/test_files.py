@@ -51,7 +51,11 @@ def test_reads_like_the_array(run, form):
     Path("z.txt").write_bytes(content.encode())
     status, output, _ = run("check z.txt --json" + options)
     assert status == 0
-    assert json.loads(output)["tests"][:-2] == gpugauss.check(VALUES).to_dict()["tests"][:-2]
+    read, direct = (  # Text is allowed more zeros than a float64 array.
+        [row for row in report["tests"] if row["name"] != "exact zeros"]
+        for report in (json.loads(output), gpugauss.check(VALUES).to_dict())
+    )
+    assert read == direct
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.quality import device, survey
+from gpugauss.quality import device, repeats, survey
 from gpugauss.quality.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host
 from tests.nvrtc import compile_cubin, local_bytes
-from tests.quality.samplers import right
+from tests.quality.samplers import right, with_a_copy
 from tests.standin import memory
 
 
@@ -61,6 +61,27 @@ def test_kernel_matches_numpy_at_any_start_and_length(cuda, dtype):
         assert_same_tally(tally(on_device[part], 0.3, 1.7), tally(values[part], 0.3, 1.7))
 
 
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+def test_repeats_are_counted_as_defined(machine, dtype):
+    assert tally(machine.xp.asarray(right(300_000).astype(dtype))).repeats == 0
+    values = with_a_copy(300_000, 500).astype(dtype)
+    anchors = abs(values[100 + repeats.WINDOW - 1 : 600].astype(float)) > repeats.threshold(300_000)
+    assert tally(machine.xp.asarray(values)).repeats == anchors.sum() > 20
+
+
+def test_repeats_are_found_across_chunks(machine, small_chunks):
+    assert tally(machine.xp.asarray(with_a_copy(300_000, 500))).repeats > 20
+
+
+def test_fingerprints_stop_at_their_capacity(machine):
+    found = tally(machine.xp.asarray(np.full(repeats.CAPACITY + 5000, 7, np.float32)))
+    assert repeats.CAPACITY - repeats.WINDOW <= found.repeats < repeats.CAPACITY
+
+
+def test_the_coarsest_rounding_shows_no_repeats():
+    assert tally(np.round(right(10**7))).repeats == 0
+
+
 def test_layouts_and_chunks_change_nothing(machine, request):
     values = right(60_000).astype(np.float32).reshape(200, 300)
     views = [lambda x: x, lambda x: x.T, lambda x: x[::-1, ::2]]
@@ -88,7 +109,7 @@ def test_device_memory_does_not_grow(standin, small_chunks):
     gpugauss.check(standin.rng(1).lazy_normal(size=10, dtype="float32"))
     memory.Usage.peak = before = memory.Usage.now
     assert gpugauss.check(standin.rng(1).lazy_normal(size=1 << 18, dtype="float32")).passed
-    assert memory.Usage.peak - before < 2 << 16
+    assert memory.Usage.peak - before - 8 * repeats.CAPACITY < 2 << 16
 
 
 def test_host_memory_does_not_grow():

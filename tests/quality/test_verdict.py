@@ -25,6 +25,7 @@ BAD = {
     "clipped at 3 sigma": (lambda n: right(n).clip(-3, 3), 10**4, "past 3 sigma"),
     "a block, twice": (lambda n: np.tile(right(n // 2), 2), 10**6, "chi-squared"),
     "a short block, often": (lambda n: np.tile(right(100), n // 100), 10**3, "chi-squared"),
+    "one block of 3,000, again": (samplers.with_a_copy, 10**7, "repeated stretches"),
     "each value twice": (lambda n: right(n // 2).repeat(2), 10**3, "serial correlation"),
     "one NaN": (lambda n: samplers.with_values(n, np.nan, 777), 10**6, "non-finite"),
     "one infinity": (lambda n: samplers.with_values(n, -np.inf, -1), 10**3, "non-finite"),
@@ -141,7 +142,7 @@ def test_p_values_are_honest(count, dtype):
     """No test gives small p-values too often. bench/evidence.py goes as far as the verdict's."""
     seeds = 200
     reports = [gpugauss.check(right(count, seed).astype(dtype)) for seed in range(seeds)]
-    p_values = np.array([[r.p_value for r in report.results[:-1]] for report in reports])
+    p_values = np.array([[r.p_value for r in report.results[:-2]] for report in reports])
     assert ((p_values < 0.1).sum(axis=0) <= stats.binom.isf(1e-4, seeds, 0.1)).all()
     assert (p_values < 0.1).sum() > seeds * 0.1 * 4
     assert sum(not report.passed for report in reports) <= 1
@@ -159,7 +160,7 @@ def ideal_survey(dtype, count, scale):
     sums = [count * (weights * each).sum() for each in (z, y, z * y, y * y)]
     order = np.argsort(shares)  # NumPy gives the last cell whatever is left.
     counts = rng.multinomial(count, shares[order])[np.argsort(order)]
-    return Survey(hypothesis, Tally(counts, 0, np.array([*sums, 0, 0])), None)
+    return Survey(hypothesis, Tally(counts, 0, np.array([*sums, 0, 0]), 0), None)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
