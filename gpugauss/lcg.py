@@ -1,7 +1,6 @@
 """The arithmetic of PCG64DXSM's 128-bit linear congruential generator, in Python integers."""
 
 import functools
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,13 +27,12 @@ def leap(steps: int) -> tuple[int, int]:
 class Lcg:
     """A state and its increment, which never change."""
 
-    __slots__ = ("ahead", "increment", "packed", "state")
+    __slots__ = ("increment", "packed", "state")
 
     def __init__(self, state: int, increment: int) -> None:
         self.state = state
         self.increment = increment
         self.packed = packed(state) + packed(increment)  # the kernels' Seed
-        self.ahead: Any = None  # samples that the CPU back end made early from this state
 
     @classmethod
     def unpack(cls, seed: bytes) -> "Lcg":

@@ -86,6 +86,17 @@ def test_the_cpu_takes_no_temporary(monkeypatch, draw):
     assert peak < 2 * (16 << 20)
 
 
+def test_many_generators_hold_no_samples():
+    generators = gpugauss.default_rng(7, device="cpu").spawn(300)
+    tracemalloc.start()
+    for rng in generators:
+        for _ in range(8):
+            rng.standard_normal(4096)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 3 << 20
+
+
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     results = []
     for cores in 1, 5:

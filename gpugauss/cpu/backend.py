@@ -17,8 +17,12 @@ from gpugauss.methods import Method
 from gpugauss.recipes import Recipe
 
 BLOCK_WORDS = 1 << 16  # Smaller blocks queue for the GIL, and larger ones leave the cache.
-_AHEAD_WORDS = 1 << 13
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
+
+
+_AHEAD_WORDS, _AHEAD_GENERATORS = 1 << 14, 16
+_NOTHING_AHEAD: tuple[Method | None, int, HostArray] = (None, 0, np.empty(0))
+_ahead: dict[Lcg, tuple[Method | None, int, HostArray]] = {}  # a kind, a first sample, the samples
 
 
 def _words_for(method: Method, samples: int) -> int:
@@ -34,16 +38,19 @@ def _consecutive(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
 def _read_ahead(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
     """Serve a run of small draws from fewer, larger blocks, since each NumPy call has a fixed cost.
 
-    The lead grows with the samples drawn so far, so a change of kind wastes little.
+    The blocks double while one generator keeps asking for one kind, so little is ever wasted.
     """
-    kind, start, samples = lcg.ahead or (None, 0, ())
+    kind, start, samples = _ahead.get(lcg, _NOTHING_AHEAD)
     if not (kind is method and start <= first and first + count <= start + len(samples)):
-        lead = min(first, _AHEAD_WORDS * method.samples // method.words)
-        if lead < 2 * count:
+        most = _AHEAD_WORDS * method.samples // method.words
+        if count > most:
             return _consecutive(method, lcg, first, count)
-        start, samples = first, _consecutive(method, lcg, first, lead - lead % count)
-        lcg.ahead = method, start, samples
-    return samples[first - start : first - start + count]  # type: ignore[return-value]
+        draws = max(min(2 * len(samples), most) // count, 1)
+        start, samples = first, _consecutive(method, lcg, first, draws * count)
+        if len(_ahead) >= _AHEAD_GENERATORS:
+            _ahead.clear()
+        _ahead[lcg] = method, start, samples
+    return samples[first - start : first - start + count]
 
 
 def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[Axis]) -> HostArray:
