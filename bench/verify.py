@@ -3,9 +3,7 @@
 import numpy as np
 
 from bench.harness import rng
-from gpugauss import devices, reference
-
-_BOUND = {"float32": 1e-5, "float64": 1e-14}
+from gpugauss import devices, methods, reference
 
 
 def verify(device: str, count: int) -> None:
@@ -22,7 +20,7 @@ def verify(device: str, count: int) -> None:
             bits = np.random.PCG64DXSM(1).advance(first // 2 * words_a_pair)
             expected = transform(bits.random_raw(stretch // 2 * words_a_pair))
             error = abs(to_host(samples[first : first + stretch]) - expected).max()
-            if not error <= _BOUND[dtype]:
+            if not error <= methods.error_bound(samples.dtype):
                 raise SystemExit(
                     f"{method} in {dtype} on {device} is off by {error}; not timing it"
                 )

@@ -10,6 +10,7 @@ from gpugauss import dtypes
 from gpugauss.backend import Backend, Borrowed
 from gpugauss.dtypes import Array
 
+DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
 

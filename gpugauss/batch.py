@@ -1,6 +1,5 @@
 """Many seeds drawn side by side."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from gpugauss import devices, state
 from gpugauss.backend import Backend
-from gpugauss.dtypes import Array, HostArray, Shape
-from gpugauss.job import Job, c_steps
+from gpugauss.dtypes import HostArray, Shape
+from gpugauss.job import Span, c_steps
 from gpugauss.lcg import Lcg
 from gpugauss.recipes import Recipe
 from gpugauss.resident import Resident
@@ -31,21 +30,9 @@ class BatchStream(Stream):
         super().__init__(position)
         self.seeds = Resident(seeds)
 
-    def fill(
-        self,
-        backend: Backend,
-        recipe: Recipe,
-        parameters: tuple[Any, ...],
-        shape: Shape,
-        out: Array,
-    ) -> None:
-        span = self.reserve(recipe.method, math.prod(shape[1:]) * recipe.width)
-        rows = span._replace(steps=(0, *c_steps(shape[1:], recipe.width)), seeds=self.seeds)
-        try:
-            backend.fill(Job(recipe, rows, parameters, shape), out)
-        except BaseException:
-            self.release(span)
-            raise
+    def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
+        span = super()._reserve_draw(recipe, shape[1:])
+        return span._replace(steps=(0, *c_steps(shape[1:], recipe.width)), seeds=self.seeds)
 
 
 class BatchGenerator(Sampler):

@@ -54,9 +54,3 @@ def check_addressable(shape: Shape, dtype: Dtype) -> None:
     """Refuse an array whose size in bytes would overflow in the allocator."""
     if math.prod(shape) * dtype.itemsize >= 1 << 62:
         raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")
-
-
-def __getattr__(name: str) -> Any:
-    if name == "BFLOAT16":
-        return named("bfloat16")
-    raise AttributeError(name)

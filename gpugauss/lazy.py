@@ -85,6 +85,15 @@ class LazyArray:
         """
         return self._backend.name
 
+    @property
+    def method(self) -> tuple[str, int | None]:
+        """The `method` and `terms` that it was reserved with.
+
+        >>> gpugauss.default_rng(1).lazy_normal(size=2, method="clt", terms=3).method
+        ('clt', 3)
+        """
+        return self._method
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a lazy array with no axes has no length")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gpugauss import reference
+from gpugauss import dtypes, reference
 from gpugauss.dtypes import FLOAT32, FLOAT64, Dtype, HostArray
 
 DEFAULT_TERMS = 12
@@ -69,6 +69,11 @@ def _clt(working: Dtype, terms: int) -> Method:
 
 
 NORMAL_METHODS = {"box-muller": _box_muller, "inverse-cdf": _inverse_cdf, "clt": _clt}
+
+
+def error_bound(dtype: Dtype, terms: int = DEFAULT_TERMS) -> float:
+    """Return how far a standard normal may be from its definition, before any narrower rounding."""
+    return (1e-14 if dtypes.working(dtype) == FLOAT64 else 1e-5) * (10 if terms > 1000 else 1)
 
 
 def checked_terms(name: object, terms: Any) -> int:

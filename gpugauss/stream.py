@@ -72,6 +72,9 @@ class Stream:
                 self._place, self._last = (lcg, method, drawn + count), (span, before)
         return span
 
+    def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
+        return self.reserve(recipe.method, math.prod(shape) * recipe.width)
+
     def fill(
         self,
         backend: Backend,
@@ -81,7 +84,7 @@ class Stream:
         out: Array,
     ) -> None:
         """Fill `out` with the next samples. A fill that fails gives them back."""
-        span = self.reserve(recipe.method, math.prod(shape) * recipe.width)
+        span = self._reserve_draw(recipe, shape)
         try:
             backend.fill(Job(recipe, span, parameters, shape), out)
         except BaseException:
@@ -91,5 +94,5 @@ class Stream:
     def release(self, span: Span) -> None:
         """Undo a reservation, unless another thread has moved the position since."""
         with self._lock:
-            if self._last and self._last[0] is span:
+            if self._last and self._last[0][:2] == span[:2]:
                 self._place, self._last = self._last[1], None

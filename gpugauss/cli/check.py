@@ -12,12 +12,12 @@ from gpugauss.cli import options, subject
 FAILED = 1
 
 
-def _of_draw(draw: subject.Draw, announce: bool) -> "gpugauss.Report":
+def _of_draw(draw: options.Draw, announce: bool) -> "gpugauss.Report":
     from gpugauss import methods
     from gpugauss.quality import parity, verdict
 
     terms = methods.checked_terms(draw.method, draw.terms) if draw.method == "clt" else None
-    report = verdict.judge(draw.survey(announce), terms)
+    report = verdict.judge(subject.of_draw(draw, announce), terms)
     made, results = draw.array(), report.results
     if made.device != "cpu":
         reference = draw._replace(device="cpu").array()
@@ -48,8 +48,8 @@ def check(
     if file is not None:
         report = verdict.judge(subject.of_file(file, column, loc, scale))
     else:
-        used = options.chosen_seed(seed)
-        draw = subject.Draw(str(samples), used, loc, scale, dtype, method, terms, start, device)
+        shape, used = (options.count(str(samples), "--samples"),), options.chosen_seed(seed)
+        draw = options.Draw(shape, used, loc, scale, dtype, method, terms, start, device)
         report = _of_draw(draw, announce=seed is None)
     print(json.dumps(report.to_dict(), indent=2) if as_json else report)
     if not report.passed:

@@ -4,9 +4,11 @@ import re
 import secrets
 import sys
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
+
+import gpugauss
 
 Seed = Annotated[
     int | None, typer.Option(help="A non-negative integer.  [default: chosen and printed]")
@@ -48,6 +50,28 @@ def count(text: str, name: str) -> int:
 def shape(text: str) -> tuple[int, ...]:
     """Read a count, or several joined by x."""
     return tuple(count(extent, "SIZE") for extent in re.split("[xX×]", text))
+
+
+class Draw(NamedTuple):
+    """The samples that the options name."""
+
+    shape: tuple[int, ...]
+    seed: int
+    loc: float
+    scale: float
+    dtype: str
+    method: str
+    terms: int | None
+    start: str
+    device: str
+
+    def array(self) -> "gpugauss.LazyArray":
+        rng = gpugauss.default_rng(self.seed, device=self.device)
+        for size in count(self.start, "--start"), self.shape:  # The first is only passed over.
+            array = rng.lazy_normal(
+                self.loc, self.scale, size, dtype=self.dtype, method=self.method, terms=self.terms
+            )
+        return array
 
 
 def chosen_seed(seed: int | None) -> int:

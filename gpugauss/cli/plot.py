@@ -22,7 +22,7 @@ Output = Annotated[
 ]
 
 
-def _draws(first: subject.Draw, terms: str | None) -> dict[str, subject.Draw]:
+def _draws(first: options.Draw, terms: str | None) -> dict[str, options.Draw]:
     if terms is None:
         return {first.method: first}
     counts = [options.count(each, "--terms") for each in terms.split(",")]
@@ -67,9 +67,10 @@ def plot(
             surveys = {"samples": subject.of_file(file, column, loc, scale)}
         else:
             used, title = options.chosen_seed(seed), f"{method} in {dtype}"
-            first = subject.Draw(str(samples), used, loc, scale, dtype, method, None, start, device)
+            shape = (options.count(str(samples), "--samples"),)
+            first = options.Draw(shape, used, loc, scale, dtype, method, None, start, device)
             surveys = {
-                label: draw.survey(announce=seed is None and not place)
+                label: subject.of_draw(draw, announce=seed is None and not place)
                 for place, (label, draw) in enumerate(_draws(first, terms).items())
             }
         if left_out := sum(survey.tally.non_finite for survey in surveys.values()):

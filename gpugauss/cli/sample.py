@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-import gpugauss
 from gpugauss.cli import options, progress
 
 
@@ -31,13 +30,8 @@ def sample(
     """Write normal samples to a file, or as text to standard output."""
     from gpugauss import files
 
-    shape, skipped = options.shape(size), options.count(start, "--start")
-    used_seed = options.chosen_seed(seed)
-    rng = gpugauss.default_rng(used_seed, device=device)
-    _, array = (
-        rng.lazy_normal(loc, scale, extents, dtype=dtype, method=method, terms=terms)
-        for extents in (skipped, shape)
-    )
+    shape, used_seed = options.shape(size), options.chosen_seed(seed)
+    array = options.Draw(shape, used_seed, loc, scale, dtype, method, terms, start, device).array()
     path = None if str(output) == "-" else output
     with (
         files.destination(array, path or sys.stdout.buffer, force) as write,

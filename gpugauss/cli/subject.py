@@ -1,11 +1,10 @@
 """What `check` and `plot` look at: a file, or samples from our own generator."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import gpugauss
 from gpugauss.cli import options, progress
 
 if TYPE_CHECKING:
@@ -53,39 +52,18 @@ def of_file(path: Path, column: str | None, loc: float, scale: float) -> "Survey
         return survey.of_array(array, loc, scale, advance)
 
 
-class Draw(NamedTuple):
-    """The options of `sample`, as typed."""
+def of_draw(draw: options.Draw, announce: bool) -> "Survey":
+    """With `announce`, print the seed once the first samples are in."""
+    from gpugauss.quality import survey
 
-    samples: str
-    seed: int
-    loc: float
-    scale: float
-    dtype: str
-    method: str
-    terms: int | None
-    start: str
-    device: str
+    array = draw.array()
+    with progress.bar("Sampling", array.size) as advance:
 
-    def array(self) -> "gpugauss.LazyArray":
-        rng = gpugauss.default_rng(self.seed, device=self.device)
-        for size in options.count(self.start, "--start"), options.count(self.samples, "--samples"):
-            array = rng.lazy_normal(
-                self.loc, self.scale, size, dtype=self.dtype, method=self.method, terms=self.terms
-            )
-        return array
+        def told(count: int) -> None:
+            nonlocal announce
+            if announce and array.size > 1:
+                options.announce(draw.seed)
+            announce = False
+            advance(count)
 
-    def survey(self, announce: bool) -> "Survey":
-        """Survey the samples. With `announce`, print the seed once the first of them are in."""
-        from gpugauss.quality import survey
-
-        array = self.array()
-        with progress.bar("Sampling", array.size) as advance:
-
-            def told(count: int) -> None:
-                nonlocal announce
-                if announce and array.size > 1:
-                    options.announce(self.seed)
-                announce = False
-                advance(count)
-
-            return survey.of_array(array, self.loc, self.scale, told)
+        return survey.of_array(array, draw.loc, draw.scale, told)

@@ -11,7 +11,6 @@ from gpugauss import arrays, dtypes
 from gpugauss.backend import Borrowed
 from gpugauss.cuda.gpu import Gpu
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _LEGACY_STREAM = 1  # The exchange protocols name the null stream 1.
 
 _capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
@@ -57,7 +56,7 @@ def _is_writable(capsule: object) -> bool:
 
 def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
     kind, index = owner.__dlpack_device__()
-    if kind not in _DLPACK_CUDA_DEVICES:
+    if kind not in arrays.DLPACK_CUDA_DEVICES:
         raise TypeError(f"{name} is on neither the CPU nor a CUDA device (DLPack type {int(kind)})")
     _check_device(gpu, index, name)
     queue = gpu.current_queue()

@@ -3,14 +3,12 @@
 import ml_dtypes
 import numpy as np
 
-from gpugauss import dtypes
+from gpugauss import methods
 from gpugauss.lazy import LazyArray
 from gpugauss.quality.report import Result
 
 _WORDS = 1 << 21  # bounds the reference's work on a stretch
 _STRETCH = 1 << 18
-_ERROR_BOUND = {dtypes.FLOAT32: 1e-5, dtypes.FLOAT64: 1e-14}
-_MANY_TERMS = 1000
 
 
 def against_reference(made: LazyArray, reference: LazyArray, scale: float, terms: int) -> Result:
@@ -28,5 +26,5 @@ def against_reference(made: LazyArray, reference: LazyArray, scale: float, terms
         )
         excess = (abs(ours - theirs) - spacing * abs(theirs) - least_step) / scale
         largest = max(largest, float(np.nan_to_num(excess, nan=np.inf).clip(max=1e300).max()))
-    bound = _ERROR_BOUND[dtypes.working(made.dtype)] * (10 if terms > _MANY_TERMS else 1)
+    bound = methods.error_bound(made.dtype, terms)
     return Result("distance from NumPy reference", largest, 2 * bound, is_limit=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugauss import dtypes
-from gpugauss.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray
+from gpugauss.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
 
 _MOST_DIGITS = 12  # Rounding to more than these is beyond any test.
 
@@ -60,7 +60,8 @@ def of_printed(values: HostArray) -> Rounding:
     decimal = [Rounding(decimals=count) for count in range(_MOST_DIGITS + 1)]
     decimal += [Rounding(digits=count) for count in range(1, _MOST_DIGITS + 1)]
     fitting = [each for each in decimal if np.allclose(each(values), values, 1e-14, 0)]
-    fitting += [Rounding(each) for each in (BFLOAT16, FLOAT16, FLOAT32) if _prints_as(values, each)]
+    narrow = (named("bfloat16"), FLOAT16, FLOAT32)
+    fitting += [Rounding(each) for each in narrow if _prints_as(values, each)]
     # Of the roundings that leave the values alone, the coarsest moves other numbers furthest.
     others = values * np.linspace(0.9, 1.1, values.size)
     return max(fitting, key=lambda each: abs(each(others) - others).sum(), default=Rounding())

@@ -24,7 +24,6 @@ Progress = Callable[[int], object]  # is told of each further count of samples
 
 HOST_CHUNK_BYTES = 16 << 20
 DEVICE_CHUNK_BYTES = 256 << 20  # A GPU then works longer on a chunk than Python does.
-_DLPACK_CUDA_DEVICES = (2, 13)
 
 
 class Survey(NamedTuple):
@@ -85,7 +84,7 @@ def _backend_of(samples: Any) -> Backend:
         return devices.backend(str(samples.device)) if samples.is_cuda else CPU
     if hasattr(samples, "__dlpack_device__"):
         kind, index = samples.__dlpack_device__()
-        return devices.backend(f"cuda:{index}") if kind in _DLPACK_CUDA_DEVICES else CPU
+        return devices.backend(f"cuda:{index}") if kind in arrays.DLPACK_CUDA_DEVICES else CPU
     return devices.backend("cuda") if hasattr(samples, "__cuda_array_interface__") else CPU
 
 
@@ -100,10 +99,7 @@ def _borrowed(samples: Any, backend: Backend) -> Borrowed:
 
 
 def _method_of(array: Array) -> tuple[str, int | None] | None:
-    if not isinstance(array, LazyArray):
-        return None
-    made = array.__getstate__()
-    return made["method"], made["terms"]
+    return array.method if isinstance(array, LazyArray) else None
 
 
 def _chunks(array: Array, part: Dtype, backend: Backend) -> Iterator[Array]:
@@ -127,7 +123,7 @@ def of_array(samples: Any, loc: Any, scale: Any, progress: Progress) -> Survey:
     array = inputs[0].array if inputs else samples
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if dtype not in REAL + COMPLEX:
-        raise TypeError(f"samples must be of {', '.join(map(str, REAL + COMPLEX))}, not {dtype}")
+        raise TypeError(f"samples must be of {', '.join(REAL + COMPLEX)}, not {dtype}")
     is_complex = dtype in COMPLEX
     part = dtypes.working(dtype) if is_complex else dtype
     hypothesis = hypothesis_for(loc, scale, Rounding(part))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpugauss.dtypes import BFLOAT16
 from gpugauss.quality import irwin_hall, sums
 from gpugauss.quality.expected import Hypothesis, expected
 from gpugauss.quality.rounding import Rounding
@@ -25,10 +24,10 @@ def test_gap_of_twelve_terms():
 
 
 def test_bfloat16_law_is_the_sum_over_its_values():
-    values = np.arange(0x4180, dtype=np.uint16).view(BFLOAT16).astype(float)  # 0 to 16
+    values = np.arange(0x4180, dtype=np.uint16).view("bfloat16").astype(float)  # 0 to 16
     values = np.r_[-values[:0:-1], values]
     shares = np.diff(stats.norm.cdf((values[1:] + values[:-1]) / 2), prepend=0, append=1)
-    law = expected(Hypothesis(0.0, 1.0, Rounding(BFLOAT16)))
+    law = expected(Hypothesis(0.0, 1.0, Rounding(np.dtype("bfloat16"))))
     # The rounding to float32 on the way moves each boundary by 2^-24 of itself.
     np.testing.assert_allclose(law.shares, np.bincount(bin_of(values), shares, BINS), atol=6e-8)
     for power in 2, 4:
