@@ -15,7 +15,7 @@ GPUGAUSS_INLINE double fast_log2(double x) { return log2(x); }
 GPUGAUSS_INLINE double fast_sqrt(double x) { return sqrt(x); }
 GPUGAUSS_INLINE float fast_exp(float x) { return __expf(x); }
 GPUGAUSS_INLINE double fast_exp(double x) { return exp(x); }
-GPUGAUSS_INLINE float fast_divide(float x, float y) { return __fdividef(x, y); }
+GPUGAUSS_INLINE float fast_divide(float x, float y) { return times(x, __fdividef(1.f, y)); }
 GPUGAUSS_INLINE double fast_divide(double x, double y) { return x / y; }
 
 // `x`, or NaN if its sign bit is set: the host cannot check a parameter that lives on the device.

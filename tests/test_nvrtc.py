@@ -5,13 +5,13 @@ import pytest
 
 import gpugauss
 from bench import simulations
+from bench.nvrtc import compile_cubin, local_bytes
 from gpugauss import recipes
 from gpugauss.cuda import variants
 from gpugauss.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
 from gpugauss.dtypes import FLOAT16, FLOAT32
 from tests import test_in_kernel
 from tests.helpers import METHODS, REAL_DTYPES
-from tests.nvrtc import compile_cubin, local_bytes
 
 pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import gpugauss
+from bench.nvrtc import compile_cubin
 from gpugauss.cuda import gpu
 from tests import test_in_kernel
-from tests.nvrtc import compile_cubin
 from tests.standin import cupy as standin_cupy
 
 cupy = pytest.importorskip("cupy")

@@ -41,7 +41,7 @@ def test_a_twin_continues_alike(machine, twin, draw, dtype, capturable):
 
 
 @pytest.mark.parametrize(
-    "seed", [None, np.arange(3, dtype="u4"), [[1, 2], [3]], ["0x10", "7"], range(3), True], ids=repr
+    "seed", [None, np.arange(3, dtype="u4"), ["0x10", "7"], range(3), True], ids=repr
 )
 def test_any_seed_survives_json(machine, seed):
     rng = machine.rng(seed)

@@ -85,7 +85,7 @@ def _following(state: Wide, increment: Wide, count: int) -> HostArray:
 
 def _is_long(count: int) -> bool:
     """Return whether a call to NumPy for each run beats the arithmetic here."""
-    return count >= 256
+    return count >= 640
 
 
 def scattered(start: Lcg, groups: HostArray, unit: int, count: int) -> HostArray:

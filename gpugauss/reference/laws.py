@@ -40,10 +40,11 @@ def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayL
     >>> complex_normal(np.array([[1.0, -1.0]]), 0, 0, 2**0.5).round(6)
     array([1.-1.j])
     """
-    part_scale = np.asarray(scale, z.dtype) * math.sqrt(0.5)
-    x = np.empty(z.shape[:-1], np.result_type(z, 1j))
-    x.real = normal(z[..., 0], real, part_scale)
-    x.imag = normal(z[..., 1], imag, part_scale)
+    part_scale = np.asarray(scale, z.dtype)[..., None] * math.sqrt(0.5)
+    x: HostArray = np.multiply(z, part_scale, order="C").view(np.result_type(z, 1j))[..., 0]
+    loc = np.empty(np.broadcast_shapes(np.shape(real), np.shape(imag)), x.dtype)
+    loc.real, loc.imag = real, imag
+    x += loc
     return x
 
 

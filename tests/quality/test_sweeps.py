@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bench.nvrtc import compile_cubin
 from gpugauss.cuda import source
 from tests.helpers import BOUND, host
-from tests.nvrtc import compile_cubin
 
 SOURCE = source.inlined("box_muller.cuh") + Path(__file__).with_name("sweep.cuh").read_text()
 ANGLES, RADII = 1 << 23, 1 << 41

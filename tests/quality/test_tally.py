@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import gpugauss
+from bench.nvrtc import compile_cubin, local_bytes
 from gpugauss.quality import device, repeats, survey
 from gpugauss.quality.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host
-from tests.nvrtc import compile_cubin, local_bytes
 from tests.quality.samplers import right, with_a_copy
 from tests.standin import memory
 

@@ -115,7 +115,7 @@ def test_a_sum_passes_against_its_own_law_only(terms):
 @pytest.mark.parametrize("count", [2, 50, 20_000])
 def test_small_inputs_get_scipys_exact_test(count):
     samples = 3 + 2 * right(count)
-    exact = stats.kstest(samples, "norm", (3, 2), method="exact")
+    exact = stats.kstest(samples, stats.norm(3, 2).cdf, method="exact")
     result = gpugauss.check(samples, 3, 2)["Kolmogorov-Smirnov"]
     assert (result.observed, result.p_value) == pytest.approx((exact.statistic, exact.pvalue))
 

@@ -3,7 +3,7 @@
 import re
 
 
-def compile_cubin(source, arch, *options):
+def compile_cubin(source: str, arch: int, *options: str) -> tuple[bytes, str]:
     """Return the cubin and the compiler's log."""
     from cuda.pathfinder import find_nvidia_header_directory
     from cupy_backends.cuda.libs import nvrtc
@@ -21,7 +21,7 @@ def compile_cubin(source, arch, *options):
         nvrtc.destroyProgram(program)
 
 
-def local_bytes(log):
+def local_bytes(log: str) -> int:
     """Return the bytes of stack frames and spills that ptxas reports."""
     counts = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
     assert counts, log

@@ -1,0 +1,76 @@
+"""Count the instructions in the fill kernels' loops, which needs no GPU: python -m bench.sass
+
+It needs CuPy, and on the PATH the programs of nvidia-cuda-cuobjdump and nvidia-cuda-nvdisasm.
+"""
+
+import collections
+import re
+import subprocess
+import tempfile
+
+from bench.nvrtc import compile_cubin
+from gpugauss import recipes
+from gpugauss.cuda import variants
+from gpugauss.cuda.variants import GIVEN, Layout
+from gpugauss.dtypes import FLOAT32
+
+_NORMAL = recipes.normal("float32", "box-muller", None)
+VARIANTS = {
+    **{
+        dtype: (recipes.standard_normal(dtype, "box-muller", None), Layout())
+        for dtype in ("float32", "float64", "bfloat16")
+    },
+    **{
+        method: (recipes.standard_normal("float32", method, None), Layout())
+        for method in ("inverse-cdf", "clt")
+    },
+    "loc and scale": (_NORMAL, Layout()),
+    "noise in place": (_NORMAL, Layout(axes=1, parameters=((FLOAT32, 1), None))),
+    "a scale for each row": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 0)))),
+    "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
+    "the same, columns no multiple of 4": (
+        _NORMAL,
+        Layout(axes=2, crosses=True, parameters=(None, (FLOAT32, 1))),
+    ),
+}
+
+
+def instructions(source: str) -> list[str]:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(compile_cubin(source, 90)[0])
+        file.flush()
+        listing = subprocess.check_output(["cuobjdump", "-sass", file.name], text=True)
+    return re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?) *;", listing)
+
+
+def _target(instruction: str) -> int | None:
+    branch = re.search(r"\bBRA\b.*0x([0-9a-f]+)", instruction)
+    return int(branch[1], 16) // 16 if branch else None
+
+
+def _shortest_pass(code: list[str], start: int, end: int) -> list[str]:
+    """Return the fewest instructions that go round a loop, which leaves out its rare branches."""
+    paths, seen = collections.deque([[start]]), {start}
+    while paths:
+        path = paths.popleft()
+        if (here := path[-1]) == end:
+            return [code[place] for place in path]
+        is_final = re.fullmatch(r"BRA 0x\w+|EXIT|RET.*", code[here])
+        for place in {_target(code[here]), None if is_final else here + 1} - seen:
+            if place is not None:
+                seen.add(place)
+                paths.append([*path, place])
+    return []
+
+
+def main() -> None:
+    for name, (recipe, layout) in VARIANTS.items():
+        code = instructions(variants.fill_kernel(recipe, GIVEN, layout)[0])
+        loops = [(_target(line), end) for end, line in enumerate(code)]
+        passes = [_shortest_pass(code, start, end) for start, end in loops if start and start < end]
+        vectors, length = max((sum("STG.E.128" in line for line in p), len(p)) for p in passes)
+        print(f"{name:36}{length / vectors / variants.vector_length(recipe):6.1f} a sample")
+
+
+if __name__ == "__main__":
+    main()
