@@ -30,7 +30,7 @@ VARIANTS = {
     "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
     "the same, columns no multiple of 4": (
         _NORMAL,
-        Layout(axes=2, crosses=True, parameters=(None, (FLOAT32, 1))),
+        Layout(axes=2, crossings=1, parameters=(None, (FLOAT32, 1))),
     ),
 }
 

@@ -10,9 +10,10 @@ struct Values { T at[N]; };
 // The shape of the draw, for operands with strides. A cursor is a multi-index that moves by
 // additions and carries, so a thread divides only once. Axes are listed innermost first.
 // Index is int when every index and offset fits it, and i64 otherwise.
-template <class Index, int kDims, bool kVectorsCrossRows>
+template <class Index, int kDims, int kMostCrossings>
 struct Grid {
-  static constexpr bool kCrosses = kVectorsCrossRows;
+  // Row ends that one vector may pass: none, one (with two axes only), or 2 for any number.
+  static constexpr int kCrossings = kMostCrossings;
   struct Cursor { Index at[kDims]; };
   struct { u64 extent, leap; } axes[kDims];  // `leap` is the digit of a thread's step
 
@@ -86,10 +87,16 @@ struct Strided {
   // Calls use(j, element) for the N elements from the cursor on.
   template <int N, class Grid, class Use>
   GPUGAUSS_INLINE void visit(const Grid& grid, typename Grid::Cursor cursor, Use use) const {
-    if constexpr (!Grid::kCrosses) {
+    if constexpr (Grid::kCrossings == 0) {
       T* first = data + offset(cursor.at);
 #pragma unroll
       for (int j = 0; j < N; ++j) use(j, first[j * stride(0)]);
+    } else if constexpr (Grid::kCrossings == 1) {
+      using Index = decltype(offset(cursor.at));
+      Index extent = grid.axes[0].extent, room = extent - cursor.at[0], here = offset(cursor.at);
+      T *first = data + here, *wrapped = data + (here + (Index)(stride(1) - extent * stride(0)));
+#pragma unroll
+      for (int j = 0; j < N; ++j) use(j, (j == 0 || j < room ? first : wrapped)[j * stride(0)]);
     } else {
 #pragma unroll
       for (int j = 0; j < N; ++j) {

@@ -37,16 +37,16 @@ def fills():
         for name, origin, layout in (
             ("in place", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
             ("by row", GIVEN, Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0)))),
-            ("crossing", BATCHED, Layout(True, axes=2, crosses=True, parameters=arrays)),
-            ("wide", sliced(2), Layout(False, 2, True, True, -1, arrays)),
-            ("four axes", STORED, Layout(False, 4, True, True, -1, arrays)),
+            ("crossing", BATCHED, Layout(True, axes=2, crossings=1, parameters=arrays)),
+            ("wide", sliced(2), Layout(False, 2, True, 1, -1, arrays)),
+            ("four axes", STORED, Layout(False, 4, True, 2, -1, arrays)),
         ):
             yield f"{name} {dtype}", normal, origin, layout
     for dtype in "float32", "float64":
         yield f"uniform {dtype}", recipes.uniform(dtype), GIVEN, Layout(True)
         for terms in 1, 65535:
             yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), GIVEN, Layout()
-        layout = Layout(axes=2, crosses=True, parameters=((np.dtype(dtype), 1),) * 4)
+        layout = Layout(axes=2, crossings=2, parameters=((np.dtype(dtype), 1),) * 4)
         yield f"truncated arrays {dtype}", recipes.truncated_normal(dtype), GIVEN, layout
     for dtype in "complex64", "complex128":
         yield dtype, recipes.normal(dtype, "box-muller", None), GIVEN, Layout(True)

@@ -51,6 +51,7 @@ def test_lists_broadcast_as_in_numpy(machine):
         ((37,), (50, 1), None),
         ((5, 1, 3), (7, 1), (2, 5, 7, 3)),
         ((1,), (1, 1), (1, 1)),
+        *[((2500, 1), (columns,), None) for columns in (2, 3, 5)],
         ((900, 1), (1000,), None),
         ((900, 1001), (), None),
     ],

@@ -83,11 +83,14 @@ def addressing(
 
     inner = {place: column[0] if column[0] in (0, 1) else -1 for place, column in strides.items()}
     reaches = (sum(map(abs, map(operator.mul, extents, column))) for column in columns)
+    crossings = 0
+    if len(extents) > 1 and (has_head or extents[0] % vector):
+        crossings = 1 if len(extents) == 2 and extents[0] >= vector - 1 else 2
     layout = Layout(
         may_shift=may_shift and not out,
         axes=len(extents),
         wide=max(math.prod(shape), *reaches) > _NARROW_INDEX_LIMIT,
-        crosses=len(extents) > 1 and (has_head or extents[0] % vector > 0),
+        crossings=crossings,
         out_inner=inner.get(-1),
         parameters=tuple(p and (p[0], inner[place]) for place, p in enumerate(parameters)),
     )

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     may_shift: bool = False
     axes: int = 0  # 0 when no operand has strides
     wide: bool = False  # whether an index or an offset needs 64 bits
-    crosses: bool = False  # whether a vector can reach past the end of the innermost axis
+    crossings: int = 0  # row ends that a vector may pass; 2 stands for any number
     out_inner: int | None = None  # None for a dense output
     parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
 
@@ -73,7 +73,7 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
     def strided(dtype: Dtype, inner: int) -> Part:
         return Part(f"Strided<{c_type(dtype)}, {layout.axes}, {inner}>", f"Q{layout.axes}q")
 
-    grid = f"Grid<{'i64' if layout.wide else 'int'}, {layout.axes}, {int(layout.crosses)}>"
+    grid = f"Grid<{'i64' if layout.wide else 'int'}, {layout.axes}, {layout.crossings}>"
     parts = [Part(grid, f"{2 * layout.axes}Q") if layout.axes else Part("Flat")]
     if layout.out_inner is None:
         parts.append(Part(f"Dense<{c_type(recipe.element)}, {int(layout.may_shift)}>", "Q"))
@@ -92,7 +92,7 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
 def _tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
     """Return how far to unroll, and the blocks that a multiprocessor must have registers for."""
     is_long = recipe.law.header != "laws.cuh" or recipe.method.words > 2
-    if is_long or layout.crosses or layout.axes > 2:
+    if is_long or layout.crossings > 1 or layout.axes > 2:
         return 1, 1
     if layout.axes:
         return 2, 2
