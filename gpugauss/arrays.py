@@ -44,6 +44,8 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
         return Borrowed(np.asarray(array), None, False, not array.flags.writeable)
+    if isinstance(array, np.generic):  # It may speak DLPack, but it is a number.
+        return None
     if isinstance(array, backend.array_type):
         return backend.borrow(array, name)
     if is_tensor(array):

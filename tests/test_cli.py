@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 
+import gpugauss
 from gpugauss import cli
 from gpugauss.cli import options
 from gpugauss.cuda import detect
@@ -97,6 +98,10 @@ def test_bad_input_is_one_line_and_status_2(run, line, cause, tmp_path, monkeypa
     assert (status, text, message.count("\n")) == (2, "", 1)
     assert message.startswith("gpugauss: ") and cause in message
     assert not list(tmp_path.iterdir())
+
+
+def test_version(run):
+    assert run("--version") == (0, f"gpugauss {gpugauss.__version__}\n", "")
 
 
 def test_force(run, tmp_path):

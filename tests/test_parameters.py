@@ -18,7 +18,9 @@ def test_scalars(machine):
 
 
 @pytest.mark.parametrize(
-    "loc", [2, np.float32(2), np.int8(2), np.array(2.0), decimal.Decimal(2)], ids=repr
+    "loc",
+    [2, np.float32(2), np.int8(2), np.longdouble(2), np.array(2.0), decimal.Decimal(2)],
+    ids=repr,
 )
 def test_any_number_is_a_scalar(machine, loc):
     value = machine.rng(1).normal(loc)

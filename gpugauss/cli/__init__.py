@@ -3,10 +3,11 @@
 import os
 import sys
 import warnings
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+import gpugauss
 from gpugauss.cli import bench, bits, check, info, plot, sample
 
 BAD_INPUT = 2
@@ -24,6 +25,21 @@ app.command()(plot.plot)
 app.command()(bits.bits)
 app.command()(info.info)
 app.command()(bench.bench)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print("gpugauss", gpugauss.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _say(message: object) -> None:
