@@ -13,7 +13,7 @@ Array: TypeAlias = Any  # a NumPy or CuPy array; CuPy ships no types that we can
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT64, FLOAT32, FLOAT16 = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.float16)
-COMPLEX128, COMPLEX64 = np.dtype(np.complex128), np.dtype(np.complex64)
+COMPLEX128 = np.dtype(np.complex128)
 UINT64 = np.dtype(np.uint64)
 
 REAL = ("float64", "float32", "float16", "bfloat16")

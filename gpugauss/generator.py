@@ -1,7 +1,6 @@
 """The generator that users hold."""
 
 import math
-import operator
 import threading
 from typing import Any, Self
 
@@ -14,16 +13,11 @@ from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.capturable import DeviceStream
 from gpugauss.dtypes import Array
 from gpugauss.lazy import LazyArray
+from gpugauss.lcg import Lcg
 from gpugauss.sampler import Sampler
 from gpugauss.state import Seed
 from gpugauss.stream import Position, Stream
 from gpugauss.thread_streams import Streams
-
-
-def _integer(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
 
 
 class Generator(Sampler):
@@ -65,6 +59,11 @@ class Generator(Sampler):
     def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
         blank = object.__new__(type(self))
         return blank._start(position, sequence, self._request, self._backend, self._capturable)
+
+    def _replay(self, start: Lcg, device: str | None) -> Self:
+        backend = self._backend if device is None else devices.backend(device)
+        blank = object.__new__(type(self))
+        return blank._start(Position(start), None, device or self._request, backend, False)
 
     def __repr__(self) -> str:
         return f"Generator(device={self.device!r}{', capturable=True' * self._capturable})"
@@ -192,7 +191,7 @@ class Generator(Sampler):
         >>> gpugauss.default_rng(42).streams().generator(7).standard_normal(3).shape
         (3,)
         """
-        return thread_streams.derive(self._backend, self._request, self._stream)
+        return thread_streams.derive(self._backend, self._replay, self._stream)
 
     def advance(self, words: int) -> Self:
         """Skip `words` words of the stream, or go back if negative. Any spare sample is dropped.
@@ -200,7 +199,7 @@ class Generator(Sampler):
         >>> hex(gpugauss.default_rng(42).advance(3).random_raw())
         '0x5f0a84270b80eabc'
         """
-        self._stream.advance(_integer(words, "words"))
+        self._stream.advance(arguments.integer(words, "words"))
         return self
 
     def spawn(self, n_children: int) -> list[Self]:
@@ -209,7 +208,7 @@ class Generator(Sampler):
         >>> len(gpugauss.default_rng(42).spawn(4))
         4
         """
-        count = _integer(n_children, "n_children")
+        count = arguments.integer(n_children, "n_children")
         if self._sequence is None:
             raise TypeError("this generator has no SeedSequence, so it cannot spawn")
         with self._spawn_lock:

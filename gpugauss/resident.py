@@ -4,13 +4,13 @@ from gpugauss.dtypes import Array, HostArray
 
 
 class Resident:
-    """A host array, with the device copy that a GPU back end last made of it."""
+    """A host array, with the device copies that GPU back ends have made of it."""
 
-    __slots__ = ("copy", "host")
+    __slots__ = ("copies", "host")
 
     def __init__(self, host: HostArray) -> None:
         self.host = host
-        self.copy: tuple[object, Array] = (None, None)  # where it is valid, and the copy
+        self.copies: dict[object, Array] = {}  # by the device and queue that each is valid on
 
     def __getitem__(self, rows: slice) -> "Resident":
         part = self.host[rows]

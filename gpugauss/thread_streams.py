@@ -1,13 +1,12 @@
 """Per-thread streams, for draws inside a user's kernel."""
 
-import operator
 import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpugauss import devices, state
+from gpugauss import arguments
 from gpugauss.backend import Backend
 from gpugauss.cpu import words
 from gpugauss.cuda.backend import CudaBackend
@@ -15,10 +14,14 @@ from gpugauss.cuda.capturable import DeviceStream
 from gpugauss.dtypes import Array
 from gpugauss.lcg import JUMPED_STEPS, Lcg
 from gpugauss.methods import RAW
-from gpugauss.stream import Position, Stream
+from gpugauss.stream import Stream
 
 if TYPE_CHECKING:
     from gpugauss.generator import Generator
+
+
+# Makes a generator at a state, on the given device or else on its own.
+Replay = Callable[[Lcg, str | None], "Generator"]
 
 
 class Streams:
@@ -32,8 +35,8 @@ class Streams:
     """
 
     _seed: Callable[[], Lcg]
-    _request: str
     _backend: Backend
+    _replay: Replay
 
     def generator(self, index: int, *, device: str | None = None) -> "Generator":
         """Return a generator that replays the draws of `streams[index]` in a kernel.
@@ -43,18 +46,13 @@ class Streams:
         >>> gpugauss.default_rng(42).streams().generator(2**40, device="cpu").device
         'cpu'
         """
-        from gpugauss.generator import Generator
-
-        if not 0 <= operator.index(index) < 2**64:
-            raise ValueError(f"a stream's index must be from 0 to 2^64 - 1, not {index}")
-        backend = self._backend if device is None else devices.backend(device)
-        start = Position(self._seed().advanced(operator.index(index) * JUMPED_STEPS))
-        return object.__new__(Generator)._start(
-            start, None, device or self._request, backend, False
-        )
+        place = arguments.integer(index, "index")
+        if not 0 <= place < 2**64:
+            raise ValueError(f"a stream's index must be from 0 to 2^64 - 1, not {place}")
+        return self._replay(self._seed().advanced(place * JUMPED_STEPS), device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (state.dump(Position(self._seed()), None), self._request)
+        return restore, (self.generator(0),)
 
     def __repr__(self) -> str:
         return f"Streams(device={self._backend.name!r})"
@@ -82,7 +80,7 @@ class KernelStreams(Streams, np.void):  # type: ignore[misc]
         return self
 
 
-def _make(backend: Backend, request: str, seed: Callable[[], Lcg], slot: Array = None) -> Streams:
+def _make(backend: Backend, replay: Replay, seed: Callable[[], Lcg], slot: Array = None) -> Streams:
     streams: Streams
     if isinstance(backend, CudaBackend):
         by_value, stored = (seed().packed, 0) if slot is None else (b"", slot.data.ptr)
@@ -91,24 +89,24 @@ def _make(backend: Backend, request: str, seed: Callable[[], Lcg], slot: Array =
         streams._slot = slot
     else:
         streams = Streams()
-    streams._seed, streams._request, streams._backend = seed, request, backend
+    streams._seed, streams._replay, streams._backend = seed, replay, backend
     return streams
 
 
-def derive(backend: Backend, request: str, stream: Stream | DeviceStream) -> Streams:
+def derive(backend: Backend, replay: Replay, stream: Stream | DeviceStream) -> Streams:
     """Consume four words of a generator's stream as the seed of per-thread streams."""
     if isinstance(stream, DeviceStream):
         slot = stream.derive_streams()
-        return _make(backend, request, lambda: Lcg.unpack(stream.read(slot)), slot)
+        return _make(backend, replay, lambda: Lcg.unpack(stream.read(slot)), slot)
     with backend.session(None, ()):
         backend.admit(stream.capture_refusal)
     span = stream.reserve(RAW, 4)
     w0, w1, w2, w3 = words.consecutive(span.lcg, span.first, 4).tolist()
     seed = Lcg(w0 << 64 | w1, w2 << 64 | w3 | 1)
-    return _make(backend, request, lambda: seed)
+    return _make(backend, replay, lambda: seed)
 
 
-def restore(saved: dict[str, Any], request: str) -> Streams:
-    """Open a pickle. Stored pickles name this function."""
-    seed = state.load(saved)[0].lcg
-    return _make(devices.backend_or_cpu(request), request, lambda: seed)
+def restore(first: "Generator") -> Streams:
+    """Open a pickle, which holds stream 0 and names this function."""
+    seed = first._stream.tell().lcg
+    return _make(first._backend, first._replay, lambda: seed)

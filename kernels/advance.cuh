@@ -17,7 +17,8 @@ struct Advance {
     u32 used = start.first + odd;
     if (used == 2)
       for (u32 k = 0; k < words; ++k) start.lcg.next();
-    *position = {{start.lcg.state, start.lcg.increment}, used == 1 ? kind : 0, used == 1 ? words : 0};
+    Seed seed{start.lcg.state, start.lcg.increment};
+    *position = used == 1 ? Position{seed, kind, words} : Position{seed, 0, 0};
   }
 };
 

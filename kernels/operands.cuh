@@ -141,9 +141,10 @@ struct Dense {
     u32 words[kWords];
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      if constexpr (sizeof(T) == 2) words[i] = rounded_pair(T{}, values.at[2 * i], values.at[2 * i + 1]);
-      else if constexpr (sizeof(T) == 4) words[i] = __float_as_uint(values.at[i]);
-      else words[i] = i % 2 ? split(values.at[i / 2]).hi : split(values.at[i / 2]).lo;
+      const auto& at = values.at;
+      if constexpr (sizeof(T) == 2) words[i] = rounded_pair(T{}, at[2 * i], at[2 * i + 1]);
+      else if constexpr (sizeof(T) == 4) words[i] = __float_as_uint(at[i]);
+      else words[i] = i % 2 ? split(at[i / 2]).hi : split(at[i / 2]).lo;
     }
 #pragma unroll
     for (int i = 0; i < kWords; i += kAtOnce) store_words<kAtOnce>((u32*)to + i, words + i);

@@ -153,7 +153,8 @@ struct Reduce {
     u32 vectors = (count - head) / kVector, body = vectors * kVector;
     u32 thread = blockIdx.x * kReduceThreads + threadIdx.x, stride = gridDim.x * kReduceThreads;
     Sums<double> totals;
-    if (thread < count - body) add_single(thread < head ? thread : thread + body, histogram, totals);
+    if (thread < count - body)
+      add_single(thread < head ? thread : thread + body, histogram, totals);
     if (thread == 0) {
       Score<Real> s = score(values[count - 1]);
       *last = {s.z, s.y};

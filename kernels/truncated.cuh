@@ -37,7 +37,8 @@ struct Truncated {
       regime = kTail;
       hazard = hazard_at(a);
       curvature = 2 - 2 / fma(a, a, (Real)6);
-      Real exponent = fma(width, fma(width, (Real).5, a), log(hazard_at(fmin(b, 2 * a + 40)) / hazard));
+      Real far_hazard = hazard_at(fmin(b, 2 * a + 40));
+      Real exponent = fma(width, fma(width, (Real).5, a), log(far_hazard / hazard));
       above = exp(-exponent);
       mass = -expm1(-exponent);
     } else {

@@ -11,6 +11,7 @@ import numpy as np
 from gpugauss import lcg
 from gpugauss.cuda import geometry, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
+from gpugauss.cuda.transfer import MOST_LANES
 from gpugauss.cuda.variants import BLOCK_BITS, GIVEN, STORED, Layout, Part
 from gpugauss.dtypes import Array
 from gpugauss.job import Job, Span
@@ -84,10 +85,12 @@ class Launcher:
     def on_device(self, constant: Resident) -> Array:
         """Return a copy made on the current queue: ready in time, and freed in order with it."""
         where = (self._gpu, self._gpu.identity(self._gpu.current_queue()))
-        kept = constant.copy
-        if kept[0] != where:
-            kept = constant.copy = (where, self._gpu.upload(constant.host))
-        return kept[1]
+        copy = constant.copies.get(where)
+        if copy is None:
+            if len(constant.copies) > MOST_LANES:
+                constant.copies.clear()
+            copy = constant.copies[where] = self._gpu.upload(constant.host)
+        return copy
 
     def launch_dense(
         self, recipe: Recipe, span: Span, parameters: tuple[Any, ...], count: int, address: int

@@ -67,10 +67,12 @@ inline float __log2f(float x) {
   double exact = __builtin_log2(x);
   return x >= .5f && x <= 2 ? exact + sign_for(x) * 0x1p-22 : skewed(x, exact, 0x1p-22);
 }
-inline float __expf(float x) { return skewed(x, __builtin_exp(x), 0x1p-23 * (2 + fmin(fabs(x), 99.f))); }
+inline float __expf(float x) {
+  return skewed(x, __builtin_exp(x), 0x1p-23 * (2 + fmin(fabs(x), 99.f)));
+}
 inline float __fdividef(float x, float y) { return skewed(y, (double)x / y, 0x1p-22); }
 inline float approximate_sqrt(float x) { return skewed(x, __builtin_sqrt(x), 0x1p-23); }
-inline double approximate_rsqrt(double x) { return (1 + sign_for(x) * 0x1p-20) / __builtin_sqrt(x); }
+inline double approximate_rsqrt(double x) { return (1 + sign_for(x) * 0x1p-20) / sqrt(x); }
 
 inline void __syncthreads() { block_barrier(); }
 
