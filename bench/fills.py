@@ -16,6 +16,10 @@ _GPU_TARGETS = {
     "float16": {"PyTorch": 2.3},
     "bfloat16": {"PyTorch": 2.3},
 }
+_GPU_GOALS = {
+    "float32": [("memset", 0.95, "burst"), ("PyTorch", 2, "sustained")],
+    "float64": [("cuRAND", 2.0, "burst")],
+}
 _CPU_TARGETS = {"float32": {"NumPy": 2.0}, "float64": {"NumPy": 0.9}}
 _SIZES = {
     "cuda": (1, 1024, 30_011, 1 << 20, 12_345_679, 300_000_007, 1 << 32),
@@ -80,7 +84,10 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
         for dtype in _GPU_TARGETS:
             rivals = peers.normal_samplers(device, count, dtype)
             targets = (_GPU_TARGETS if on_gpu else _CPU_TARGETS).get(dtype, {})
-            yield Race(dtype, device, count, plain(device, count, dtype), rivals, targets)
+            goals = _GPU_GOALS.get(dtype, []) if on_gpu else []
+            yield Race(
+                dtype, device, count, plain(device, count, dtype), rivals, targets, goals=goals
+            )
         for size in map(setup.size, _SIZES[device]):
             rivals = peers.normal_samplers(device, size, "float32")
             targets = {"PyTorch": 1} if on_gpu and size >= 1024 else {}

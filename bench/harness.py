@@ -54,6 +54,8 @@ class Race:
     targets: Mapping[str, float] = field(default_factory=dict)
     # Peers that are yardsticks and not rivals, such as our own plain fill.
     yardsticks: Sequence[str] = (MEMSET,)
+    # Further targets, as (the start of a name, the least ratio, "burst" or "sustained").
+    goals: Sequence[tuple[str, float, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,14 @@ def run_race(race: Race, setup: Setup) -> dict[str, Any]:
             absent[name] = f"{type(error).__name__}: {error}"[:200]
     ratios = {name: ours["burst"] / rates["burst"] for name, rates in peers.items()}
     targets = []
-    for prefix, least in race.targets.items():
+    for prefix, least, rate in [*((*item, "burst") for item in race.targets.items()), *race.goals]:
         peer = _fastest(peers, [name for name in peers if name.startswith(prefix)])
-        ratio = ratios[peer] if peer else None
+        ratio = ours[rate] / peers[peer][rate] if peer and rate in ours else None
         # Where memory caps the rate first, 95% of memset meets a target too.
-        met = None if ratio is None else ratio >= least or ratios.get(MEMSET, 0) >= 0.95
-        targets.append({"peer": peer or prefix, "least": least, "ratio": ratio, "met": met})
+        is_capped = MEMSET in peers and rate in ours and ours[rate] >= 0.95 * peers[MEMSET][rate]
+        met = None if ratio is None else ratio >= least or is_capped
+        label = f"{peer or prefix}{' sustained' * (rate == 'sustained')}"
+        targets.append({"peer": label, "least": least, "ratio": ratio, "met": met})
     rival = _fastest(peers, [name for name in peers if name not in race.yardsticks])
     rival = rival or _fastest(peers, list(peers))
     return {

@@ -10,7 +10,7 @@ from rich.text import Text
 from gpugauss import extras
 
 Results = list[dict[str, Any]]
-_VERDICTS = {True: "met", False: "MISSED", None: "no peer"}
+_VERDICTS = {True: "met", False: "MISSED", None: "not measured"}
 
 
 def _rate(rate: float | None) -> str:
