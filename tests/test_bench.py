@@ -13,7 +13,7 @@ from gpugauss import reference, timing
 
 @pytest.mark.parametrize(
     ("group", "rows"),
-    [("fills", 18), ("simulations", 15), ("family", 10), ("scale", 8)],
+    [("fills", 18), ("simulations", 15), ("family", 10), ("scale", 8), ("quality", 3)],
 )
 def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), wait(), 1.0)[-1])
@@ -22,7 +22,7 @@ def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     if cuda.name == "standin":  # It reaches no other process, and holds no PyTorch or Dask array.
         monkeypatch.setattr(peers, "jax_call", None)
         monkeypatch.setitem(sys.modules, "torch", None)
-        skipped = "(?!.*(host memory|Dask))"
+        skipped = "(?!.*(host memory|Dask|cpu:))"
     results = runner.measure(Setup(True, tmp_path, shrink=18), [group], f"^{skipped}")
     assert len(results["races"]) + len(results["limits"]) >= rows
     assert report.race_table(results["races"]).row_count == len(results["races"])
