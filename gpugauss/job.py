@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gpugauss.dtypes import Array, Shape
 from gpugauss.lcg import Lcg
+from gpugauss.methods import Method
 from gpugauss.recipes import Recipe
 
 Index = tuple[slice, ...]
@@ -24,6 +25,11 @@ class Span(NamedTuple):
     steps: tuple[int, ...] | None = None  # samples along each axis; None is C order
     seeds: Any = None  # A batch has a seed for each index of axis 0; see BatchStream.
     position: int = 0  # the device address of a capturable position, which replaces `lcg`
+
+    def rebased(self, method: Method) -> "Span":
+        """Return the same samples, counted from the start of the first one's group."""
+        groups, odd = divmod(self.first, method.samples)
+        return self._replace(lcg=self.lcg.advanced(groups * method.words), first=odd)
 
 
 def c_steps(shape: Shape, unit: int) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.indexing import select
 from gpugauss.job import Job, Span
 from gpugauss.recipes import Recipe
-from gpugauss.stream import Position, Stream
+from gpugauss.stream import Stream, position_after
 
 _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 
@@ -183,10 +183,7 @@ class LazyArray:
 
     def __getstate__(self) -> dict[str, Any]:
         recipe, span, parameters, shape = self._job
-        groups, odd = divmod(span.first, recipe.method.samples)
-        start = Position(
-            span.lcg.advanced(groups * recipe.method.words), recipe.method if odd else None
-        )
+        start = position_after(span.lcg, recipe.method, span.first)
         return {
             "state": state.dump(start, None),
             "shape": shape,

@@ -29,9 +29,9 @@ class Position(NamedTuple):
         return self.lcg.advanced(self.spare.words) if self.spare else self.lcg
 
 
-def _position(lcg: Lcg, method: Method, drawn: int) -> Position:
-    groups, odd = divmod(drawn, method.samples)
-    return Position(lcg.advanced(groups * method.words), method if odd else None)
+def position_after(lcg: Lcg, method: Method, drawn: int) -> Position:
+    start = Span(lcg, drawn).rebased(method)
+    return Position(start.lcg, method if start.first else None)
 
 
 def _place(position: Position) -> tuple[Lcg, Method, int]:
@@ -51,7 +51,7 @@ class Stream:
         self._last: tuple[Span, tuple[Lcg, Method, int]] | None = None
 
     def tell(self) -> Position:
-        return _position(*self._place)
+        return position_after(*self._place)
 
     def seek(self, position: Position) -> None:
         with self._lock:
@@ -65,7 +65,7 @@ class Stream:
         with self._lock:
             lcg, kind, drawn = before = self._place
             if kind is not method or drawn > _MOST_PENDING:
-                position = _position(lcg, kind, drawn)
+                position = position_after(lcg, kind, drawn)
                 lcg, drawn = (position.lcg, 1) if position.spare is method else (position.fresh, 0)
             span = _new(Span, (lcg, drawn, None, None, 0))
             if count:

@@ -11,7 +11,7 @@ from gpugauss import dtypes, product, reference, threads
 from gpugauss.backend import NO_SESSION, Borrowed
 from gpugauss.cpu import words
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
-from gpugauss.job import Axis, Blocks, Job, block_of
+from gpugauss.job import Axis, Blocks, Job, Span, block_of
 from gpugauss.lcg import Lcg
 from gpugauss.methods import Method
 from gpugauss.recipes import Recipe
@@ -53,9 +53,8 @@ def _read_ahead(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
     return samples[first - start : first - start + count]
 
 
-def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[Axis]) -> HostArray:
-    skipped, odd = divmod(first, method.samples)
-    lcg = lcg.advanced(skipped * method.words)
+def _scattered(method: Method, span: Span, length: int, lattice: list[Axis]) -> HostArray:
+    lcg, odd, *_ = span.rebased(method)
     starts = np.array([odd], np.uint64)
     for extent, step in lattice:
         starts = (np.arange(extent, dtype=np.uint64)[:, None] * step + starts).ravel()
@@ -73,10 +72,9 @@ def _scattered(method: Method, lcg: Lcg, first: int, length: int, lattice: list[
     return samples[:, :length]
 
 
-def _batched(method: Method, seeds: HostArray, moved: Lcg, first: int, length: int) -> HostArray:
-    groups, odd = divmod(first, method.samples)
-    jump_sum = moved.advanced(groups * method.words).state
-    rows = words.batched(seeds, jump_sum, _words_for(method, odd + length))
+def _batched(method: Method, span: Span, length: int) -> HostArray:
+    moved, odd, *_ = span.rebased(method)
+    rows = words.batched(span.seeds.host, moved.state, _words_for(method, odd + length))
     return method.reference(rows.ravel()).reshape(len(rows), -1)[:, odd : odd + length]
 
 
@@ -86,9 +84,9 @@ def _samples(job: Job) -> HostArray:
     if span.steps is None:
         return _read_ahead(method, span.lcg, span.first, length)
     if span.seeds is not None:
-        return _batched(method, span.seeds.host, span.lcg, span.first, length)
+        return _batched(method, span, length)
     if lattice:
-        return _scattered(method, span.lcg, span.first, length, lattice)
+        return _scattered(method, span, length, lattice)
     return _consecutive(method, span.lcg, span.first, length)
 
 

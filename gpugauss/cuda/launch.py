@@ -114,9 +114,8 @@ class Launcher:
         if is_dense and not (has_arrays or recipe.dimension or span.steps or span.position):
             self.launch_dense(recipe, span, parameters, math.prod(shape) * recipe.width, address)
             return
-        if recipe.dimension and span.first > 1:  # Such a kernel starts within its first pair.
-            pairs, odd = divmod(span.first, 2)
-            span = span._replace(lcg=span.lcg.advanced(pairs * recipe.method.words), first=odd)
+        if recipe.dimension:  # Such a kernel starts within its first pair.
+            span = span.rebased(recipe.method)
         if span.seeds is not None:
             span = span._replace(seeds=self.on_device(span.seeds))
         origin, start, length, runs, uneven = _origin(Job(recipe, span, parameters, shape))
