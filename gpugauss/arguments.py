@@ -22,12 +22,6 @@ MAX_ELEMENTS = 1 << 62
 MAX_AXES = 32
 
 
-def integer(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return operator.index(value)
-
-
 def checked_shape(size: Any) -> Shape:
     try:
         given = size

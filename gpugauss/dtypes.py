@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -54,3 +55,10 @@ def check_addressable(shape: Shape, dtype: Dtype) -> None:
     """Refuse an array whose size in bytes would overflow in the allocator."""
     if math.prod(shape) * dtype.itemsize >= 1 << 62:
         raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")
+
+
+def integer(value: Any, name: str) -> int:
+    """Return a caller's integer of any type but bool."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)

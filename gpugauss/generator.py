@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from numpy.random import SeedSequence
 
-from gpugauss import arguments, covariance, devices, lazy, recipes, state, thread_streams
+from gpugauss import arguments, covariance, devices, dtypes, lazy, recipes, state, thread_streams
 from gpugauss.arguments import Parameter, Size
 from gpugauss.backend import Backend
 from gpugauss.cuda.backend import CudaBackend
@@ -152,9 +152,7 @@ class Generator(Sampler):
         >>> gpugauss.default_rng(42).multivariate_normal([0, 0], [[1, 1], [1, 4]], 5).shape
         (5, 2)
         """
-        target = None
-        if out is not None:
-            target, dtype = self._target(out, dtype)
+        target, dtype = self._target(out, dtype)
         mixing = covariance.mixing(mean, cov, dtype, self._backend)
         recipe = recipes.multivariate_normal(dtype, len(mixing.mean))
         return self._draw(recipe, (mixing,), None, size, out, target)
@@ -199,7 +197,7 @@ class Generator(Sampler):
         >>> hex(gpugauss.default_rng(42).advance(3).random_raw())
         '0x5f0a84270b80eabc'
         """
-        self._stream.advance(arguments.integer(words, "words"))
+        self._stream.advance(dtypes.integer(words, "words"))
         return self
 
     def spawn(self, n_children: int) -> list[Self]:
@@ -208,7 +206,7 @@ class Generator(Sampler):
         >>> len(gpugauss.default_rng(42).spawn(4))
         4
         """
-        count = arguments.integer(n_children, "n_children")
+        count = dtypes.integer(n_children, "n_children")
         if self._sequence is None:
             raise TypeError("this generator has no SeedSequence, so it cannot spawn")
         with self._spawn_lock:

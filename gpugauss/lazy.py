@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import arguments, arrays, devices, extras, files, recipes, sampler, state
+from gpugauss import arrays, devices, dtypes, extras, files, recipes, sampler, state
 from gpugauss.backend import Backend
 from gpugauss.cpu.backend import CPU
 from gpugauss.cuda.capturable import DeviceStream
@@ -146,7 +146,7 @@ class LazyArray:
         >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
         [2, 2, 1]
         """
-        if arguments.integer(rows, "rows") < 1:
+        if dtypes.integer(rows, "rows") < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
         return (self[start : start + rows] for start in range(0, len(self), rows))
 

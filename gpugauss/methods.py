@@ -1,7 +1,6 @@
 """The sampling methods: how each turns a group of words into samples, in NumPy and in CUDA."""
 
 import functools
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -84,11 +83,10 @@ def checked_terms(name: object, terms: Any) -> int:
         return DEFAULT_TERMS
     if name != "clt":
         raise ValueError(f"terms applies only to the method 'clt', not to {name!r}")
-    if isinstance(terms, bool) or not hasattr(terms, "__index__"):
-        raise TypeError(f"terms must be an integer, not {terms!r}")
-    if not 1 <= terms <= MAX_TERMS:
-        raise ValueError(f"terms must be from 1 to {MAX_TERMS:,}, not {terms}")
-    return operator.index(terms)
+    count = dtypes.integer(terms, "terms")
+    if not 1 <= count <= MAX_TERMS:
+        raise ValueError(f"terms must be from 1 to {MAX_TERMS:,}, not {count}")
+    return count
 
 
 @functools.cache

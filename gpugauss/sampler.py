@@ -76,9 +76,7 @@ class Sampler:
         >>> round(gpugauss.default_rng(42).standard_normal(), 6)
         0.896807
         """
-        target = None
-        if out is not None:
-            target, dtype = self._target(out, dtype)
+        target, dtype = self._target(out, dtype)
         recipe = recipes.standard_normal(dtype, method, terms)
         parameters = STANDARD_COMPLEX if recipe.width == 2 else ()
         return self._draw(recipe, parameters, None, size, out, target)
@@ -103,7 +101,9 @@ class Sampler:
         """
         return self._sample(recipes.normal, (loc, scale), size, dtype, out, method, terms)
 
-    def _target(self, out: Array, dtype: object) -> tuple[Borrowed, object]:
+    def _target(self, out: Array, dtype: object) -> tuple[Borrowed | None, object]:
+        if out is None:
+            return None, dtype
         target = arrays.borrow_out(out, self._backend)
         if dtype is not None and dtypes.named(dtype) != target.array.dtype:
             raise TypeError(f"out holds {target.array.dtype}, but dtype is {dtypes.named(dtype)}")
@@ -123,9 +123,7 @@ class Sampler:
         out: Array,
         *options: object,
     ) -> Any:
-        target = None
-        if out is not None:
-            target, dtype = self._target(out, dtype)
+        target, dtype = self._target(out, dtype)
         recipe = make_recipe(dtype, *options)
         return self._draw(recipe, *self._checked(recipe, given), size, out, target)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpugauss import arguments
+from gpugauss import dtypes
 from gpugauss.backend import Backend
 from gpugauss.cpu import words
 from gpugauss.cuda.backend import CudaBackend
@@ -46,7 +46,7 @@ class Streams:
         >>> gpugauss.default_rng(42).streams().generator(2**40, device="cpu").device
         'cpu'
         """
-        place = arguments.integer(index, "index")
+        place = dtypes.integer(index, "index")
         if not 0 <= place < 2**64:
             raise ValueError(f"a stream's index must be from 0 to 2^64 - 1, not {place}")
         return self._replay(self._seed().advanced(place * JUMPED_STEPS), device)
