@@ -27,6 +27,10 @@ class Readable(Protocol):
     def read(self, key: Any, out: HostArray) -> HostArray: ...
 
 
+def _shape_of(index: Index) -> Shape:
+    return tuple(cut.stop - cut.start for cut in index)
+
+
 def _blocks(array: Readable, limit: int) -> Iterator[tuple[Index, HostArray]]:
     """Yield the blocks in order, making each while the caller writes the one before."""
     size = math.prod(array.shape)
@@ -37,7 +41,7 @@ def _blocks(array: Readable, limit: int) -> Iterator[tuple[Index, HostArray]]:
 
     def make(number: int) -> tuple[Index, HostArray]:
         index = blocks[number]
-        shape = tuple(cut.stop - cut.start for cut in index)
+        shape = _shape_of(index)
         return index, array.read(index, buffers[number % 2, : math.prod(shape)].reshape(shape))
 
     block = make(0)  # on the caller's thread, where a CUDA graph capture is noticed
@@ -58,10 +62,11 @@ def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Prog
 
 def _expected_bytes(array: Readable, form: formats.Format) -> int:
     """Return the file's size, which for text is judged by its first values."""
-    size = math.prod(array.shape)
-    for index, block in _blocks(array, 4096):
-        return len(form.header()) + -(-len(form.encode(block, index)) * size // block.size)
-    return 0
+    if not (size := math.prod(array.shape)):
+        return 0
+    index = Blocks(array.shape, 4096)[0]
+    block = array.read(index, np.empty(_shape_of(index), array.dtype))
+    return len(form.header()) + -(-len(form.encode(block, index)) * size // block.size)
 
 
 @contextlib.contextmanager
