@@ -2,10 +2,10 @@
 
 import importlib
 import json
-import os
 import platform
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,26 +18,20 @@ from bench.harness import Race, Setup
 from bench.verify import verify
 from gpugauss.cli.info import facts
 
-GROUPS = ("fills", "simulations", "family", "scale", "quality", "commands")
+GROUPS = ("fills", "calls", "simulations", "in_kernel", "family", "scale", "quality", "commands")
 
 
-def measure(setup: Setup, groups: list[str], only: str = "") -> dict[str, list[dict[str, Any]]]:
+def measure(setup: Setup, groups: list[str], only: str = "") -> Iterator[dict[str, Any]]:
     for device in setup.devices():
         verify(device, fills.full_size(setup, device))
-    results: dict[str, list[dict[str, Any]]] = {"races": [], "limits": []}
     for group in groups:
         for case in importlib.import_module(f"bench.{group}").cases(setup):
             label = f"{case.device}: {case.name}"
             if not re.search(only, label):
                 continue
             typer.echo(label, err=True)
-            if isinstance(case, Race):
-                results["races"].append(harness.run_race(case, setup))
-            else:
-                results["limits"].append(harness.run_limit(case))
-            if setup.gpu:
-                harness.release_device_memory()
-    return results
+            is_race = isinstance(case, Race)
+            yield harness.run_race(case, setup) if is_race else harness.run_limit(case)
 
 
 def main(
@@ -56,23 +50,29 @@ def main(
     """Verify the output, then time the public API beside whichever peers are installed."""
     if unknown := set(groups or ()) - set(GROUPS):
         raise typer.BadParameter(f"there is no group {unknown.pop()!r}")
-    os.environ.setdefault(
-        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-    )  # JAX would take 75% of the GPU.
     machine = facts()
-    with tempfile.TemporaryDirectory() as folder:
-        setup = Setup(gpugauss.default_rng().device != "cpu", Path(folder), shrink)
-        results = measure(setup, groups or list(GROUPS), only)
-    if json_path:
-        json_path.write_text(json.dumps({"machine": machine, **results}, indent=1))
-    console = Console(width=220)
-    console.print(report.race_table(results["races"]), report.limit_table(results["limits"]))
-    absent = {name: why for race in results["races"] for name, why in race["absent"].items()}
-    for name, why in absent.items():
+    rows: list[dict[str, Any]] = []
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            setup = Setup(gpugauss.default_rng().device != "cpu", Path(folder), shrink)
+            rows.extend(measure(setup, groups or list(GROUPS), only))
+    finally:  # A run that is cut short still shows what it has measured.
+        races = [row for row in rows if "peers" in row]
+        limits = [row for row in rows if "peers" not in row]
+        if json_path:
+            figures = {"machine": machine, "races": races, "limits": limits}
+            json_path.write_text(json.dumps(figures, indent=1))
+        Console(width=220).print(report.race_table(races), report.limit_table(limits))
+    for name, why in {peer for race in races for peer in race["absent"].items()}:
         print(f"Left out in places: {name} ({why})")
     if chart:
         processor = f"{platform.machine()} CPU, {machine['CPU threads']} cores, no GPU"
-        report.chart(results["races"], machine.get("name", processor), chart)
+        report.chart(races, machine.get("name", processor), chart)
+    failures = [(race, *peer) for race in races for peer in race["failed"].items()]
+    for race, name, trace in failures:
+        typer.echo(f"{name} failed in {race['device']}: {race['name']}\n{trace}", err=True)
+    if failures:
+        raise typer.Exit(1)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,7 +10,9 @@ import typer
 from scipy import stats
 
 import gpugauss
-from bench.harness import library, rng
+from bench import installed
+from bench.harness import rng
+from bench.peers import default_rng
 from gpugauss import arrays, devices
 from gpugauss.cli import options
 from gpugauss.quality import survey, verdict
@@ -34,21 +35,21 @@ TRIALS = (
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 
 
-def _generator(module: str, dtype: str) -> Draw:
-    return functools.partial(library(module).random.default_rng(1).standard_normal, dtype=dtype)
+def _generator(device: str, dtype: str) -> Draw:
+    if dtype not in ("float32", "float64"):
+        raise installed.Absent(f"it draws no {dtype}")
+    return functools.partial(default_rng(device).standard_normal, dtype=dtype)
 
 
 def _torch(device: str, dtype: str) -> Draw:
-    torch = library("torch")
+    torch = installed.torch_on(device)
     torch.manual_seed(1)
     return functools.partial(torch.randn, dtype=getattr(torch, dtype), device=device)
 
 
 def _jax(device: str, dtype: str) -> Draw:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jax, calls = library("jax"), itertools.count()
-    jax.config.update("jax_enable_x64", dtype == "float64")
-    key = jax.device_put(jax.random.key(1), jax.devices(device)[0])
+    jax, place = installed.jax_on(device)
+    key, calls = jax.device_put(jax.random.key(1), place), itertools.count()
 
     def draw(count: int) -> Any:
         fresh = jax.random.fold_in(key, next(calls))
@@ -97,22 +98,18 @@ def _print_report(name: str, report: gpugauss.Report) -> None:
 def peers(samples: str = "2^32", dtype: str = "float32", device: str = "auto") -> None:
     """Put our methods and each installed peer through the same check, with seed 1."""
     count, device = options.count(samples, "--samples"), devices.backend(device).name
-    kind, module = ("cpu", "NumPy") if device == "cpu" else ("cuda", "CuPy")
+    module = "NumPy" if device == "cpu" else "CuPy"
     _print_heading("Sampler", "KS p", "χ² p", "Past 5σ", "Past 6σ", "Past 7σ", "Zeros", "Verdict")
     for method in "box-muller", "inverse-cdf":
         lazy = rng(device).lazy_normal(size=count, dtype=dtype, method=method)
         _print_report(f"gpugauss `{method}`", gpugauss.check(lazy))
-    for name, make in (
-        (module, functools.partial(_generator, module.lower(), dtype)),
-        ("PyTorch", functools.partial(_torch, device, dtype)),
-        ("JAX", functools.partial(_jax, kind, dtype)),
-    ):
+    for name, make in (module, _generator), ("PyTorch", _torch), ("JAX", _jax):
         try:
-            make()(2)
-        except Exception as error:  # It is not installed, or lacks this dtype or device.
-            typer.echo(f"{name} is left out: {error}", err=True)
+            draw = make(device, dtype)
+        except installed.Absent as reason:
+            typer.echo(f"{name} is left out: {reason}", err=True)
         else:
-            _print_report(name, report_on(make(), device, dtype, count))
+            _print_report(name, report_on(draw, device, dtype, count))
 
 
 @app.command()

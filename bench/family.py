@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench import fills, memory, peers
-from bench.harness import Limit, Race, Setup, library, rng
+from bench.harness import Limit, Race, Setup, rng
+from bench.installed import library, torch_on
 from gpugauss.dtypes import HostArray
 from gpugauss.timing import Call
 
@@ -15,14 +16,14 @@ _CENTRE = "our ±2σ"
 
 @peers.factory
 def _jax_truncated(device: str, count: int) -> Call:
-    return peers.jax_call(
+    return peers.JaxCall(
         device, lambda random, key: random.truncated_normal(key, -2, 2, (count,), "float32")
     )
 
 
 @peers.factory
 def _torch_truncated(device: str, count: int) -> Call:
-    torch = library("torch")
+    torch = torch_on(device)
     return functools.partial(torch.nn.init.trunc_normal_, torch.empty(count, device=device))
 
 
@@ -34,26 +35,30 @@ def _scipy_truncated(count: int, low: float, high: float) -> Call:
 
 @peers.factory
 def _torch_lognormal(device: str, count: int) -> Call:
-    return functools.partial(library("torch").empty(count, device=device).log_normal_, 0, 1)
+    return functools.partial(torch_on(device).empty(count, device=device).log_normal_, 0, 1)
+
+
+# The multivariate peers keep their factor, as we do, and work in float32.
 
 
 @peers.factory
 def _torch_multivariate(device: str, cov: HostArray, rows: int) -> Call:
-    torch = library("torch")
-    matrix = torch.tensor(cov, dtype=torch.float32, device=device)
-    law = torch.distributions.MultivariateNormal(torch.zeros_like(matrix[0]), matrix)
-    return functools.partial(law.sample, (rows,))
+    torch = torch_on(device)
+    factor = torch.tensor(np.linalg.cholesky(cov).T, dtype=torch.float32, device=device)
+    mean = torch.zeros_like(factor[0])
+    return lambda: torch.addmm(mean, torch.randn(rows, len(cov), device=device), factor)
 
 
 @peers.factory
 def _array_multivariate(device: str, cov: HostArray, rows: int) -> Call:
-    mean = np.zeros(len(cov))
-    if device == "cpu":
-        draw = np.random.default_rng(1).multivariate_normal
-        return functools.partial(draw, mean, cov, rows, method="cholesky")
-    cupy = library("cupy")
-    law = cupy.asarray(mean, "float32"), cupy.asarray(cov, "float32")
-    return functools.partial(cupy.random.multivariate_normal, *law, rows, dtype="float32")
+    xp, generator = library("numpy" if device == "cpu" else "cupy"), peers.default_rng(device)
+    factor, mean = xp.asarray(np.linalg.cholesky(cov).T, "float32"), xp.zeros(len(cov), "float32")
+
+    def call() -> None:
+        x = generator.standard_normal((rows, len(cov)), "float32") @ factor
+        x += mean
+
+    return call
 
 
 def _truncated(device: str, count: int) -> Iterator[Race]:
@@ -71,10 +76,11 @@ def _truncated(device: str, count: int) -> Iterator[Race]:
             {_CENTRE: 1 / 3},
         )
         return
-    rivals["SciPy"] = _scipy_truncated(count, -2, 2)
-    yield Race("truncated to ±2σ", device, count, centre, rivals, {"SciPy": 3})
-    rivals = {"SciPy": _scipy_truncated(count, 9, np.inf)}
-    yield Race("truncated past 9σ", device, count, tail, rivals, {"SciPy": 3})
+    yield Race("truncated to ±2σ", device, count, centre, rivals)
+    for name, low, high in ("to ±2σ", -2, 2), ("past 9σ", 9, np.inf):  # SciPy has only float64.
+        call = functools.partial(draw, low=low, high=high, dtype="float64")
+        rivals = {"SciPy": _scipy_truncated(count, low, high)}
+        yield Race(f"truncated {name}, float64", device, count, call, rivals, {"SciPy": 3})
 
 
 def cases(setup: Setup) -> Iterator[Race | Limit]:

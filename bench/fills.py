@@ -6,7 +6,7 @@ from typing import Any
 
 import gpugauss
 from bench import memory, peers
-from bench.harness import Limit, Race, Setup, library, rng
+from bench.harness import Limit, Race, Setup, rng
 from gpugauss import devices, threads, timing
 from gpugauss.timing import Call
 
@@ -43,8 +43,8 @@ def beside_plain(name: str, device: str, count: int, ours: Call, share: float) -
 
 
 @peers.factory
-def _summed_uniforms(module: str, count: int) -> Call:
-    generator = library(module).random.default_rng(1)
+def _summed_uniforms(device: str, count: int) -> Call:
+    generator = peers.default_rng(device)
     rows = min(count, 1 << 24)  # The table of uniforms is twelve times the result.
     return lambda: [
         generator.random((12, rows), "float32").sum(0) - 6 for _ in range(count // rows)
@@ -67,7 +67,7 @@ def _variants(device: str, count: int) -> Iterator[Race]:
     rivals = {"JAX": peers.jax_normal(device, count, "float32")}
     yield Race("inverse CDF, float32", device, count, call, rivals, {"JAX": 2.5} if on_gpu else {})
     call = functools.partial(plain(device, count), method="clt")
-    rivals = {"summed uniforms": _summed_uniforms("cupy" if on_gpu else "numpy", count)}
+    rivals = {"summed uniforms": _summed_uniforms(device, count)}
     yield Race("CLT, 12 terms", device, count, call, rivals, {"summed": 25} if on_gpu else {})
 
 
@@ -85,9 +85,8 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             rivals = peers.normal_samplers(device, count, dtype)
             targets = (_GPU_TARGETS if on_gpu else _CPU_TARGETS).get(dtype, {})
             goals = _GPU_GOALS.get(dtype, []) if on_gpu else []
-            yield Race(
-                dtype, device, count, plain(device, count, dtype), rivals, targets, goals=goals
-            )
+            call = plain(device, count, dtype)
+            yield Race(dtype, device, count, call, rivals, targets, goals=goals, is_sustained=True)
         for size in map(setup.size, _SIZES[device]):
             rivals = peers.normal_samplers(device, size, "float32")
             targets = {"PyTorch": 1} if on_gpu and size >= 1024 else {}

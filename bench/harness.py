@@ -3,14 +3,15 @@
 Each module has `cases(setup)`, which yields a `Race` or a `Limit` for each row of the table.
 """
 
-import importlib
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import gpugauss
+from bench.installed import Absent, library
 from gpugauss import devices, timing
 from gpugauss.timing import Call
 
@@ -24,17 +25,13 @@ class Setup:
     gpu: bool
     folder: Path  # for scratch files
     shrink: int = 0  # Sizes are divided by 2^shrink, to try the benchmark itself out.
+    cpu: bool = True
 
     def size(self, full: int) -> int:
         return max(full >> self.shrink, min(full, 4096))
 
     def devices(self) -> tuple[str, ...]:
-        return ("cuda", "cpu") if self.gpu else ("cpu",)
-
-
-def library(name: str) -> Any:
-    """Import a peer. Call it within the peer's factory, so that a missing one is left out."""
-    return importlib.import_module(name)
+        return ("cuda",) * self.gpu + ("cpu",) * self.cpu
 
 
 def rng(device: str, seed: int = 1) -> gpugauss.Generator:
@@ -56,6 +53,7 @@ class Race:
     yardsticks: Sequence[str] = (MEMSET,)
     # Further targets, as (the start of a name, the least ratio, "burst" or "sustained").
     goals: Sequence[tuple[str, float, str]] = ()
+    is_sustained: bool = False  # whether it is also timed at the card's power limit
 
 
 @dataclass(frozen=True)
@@ -70,13 +68,19 @@ class Limit:
 
 
 def _rates(race: Race, call: Call, setup: Setup) -> dict[str, float]:
-    """Return samples a second. Only a GPU has a power limit to set a sustained rate."""
-    wait, is_loaded = devices.backend(race.device).wait, race.device == "cuda" and not setup.shrink
-    seconds = timing.burst(call, wait, 0.5 if is_loaded else 0)
-    rates = {"burst": race.samples / seconds}
-    if is_loaded:
-        rates["sustained"] = race.samples / timing.sustained(call, wait, seconds)
-    return rates
+    """Return samples a second. A call with a `wait` of its own is waited for by that."""
+    wait = getattr(call, "wait", devices.backend(race.device).wait)
+    is_loaded = race.device == "cuda" and not setup.shrink
+    try:
+        seconds = timing.burst(call, wait, is_loaded * (0.5 if race.is_sustained else 0.1))
+        rates = {"burst": race.samples / seconds}
+        if is_loaded and race.is_sustained:
+            rates["sustained"] = race.samples / timing.sustained(call, wait, seconds)
+        return rates
+    finally:
+        del call, wait
+        if race.device == "cuda":
+            release_device_memory()
 
 
 def _fastest(peers: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> str | None:
@@ -84,12 +88,14 @@ def _fastest(peers: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> 
 
 
 def run_race(race: Race, setup: Setup) -> dict[str, Any]:
-    ours, peers, absent = _rates(race, race.ours, setup), {}, {}
+    ours, peers, absent, failed = _rates(race, race.ours, setup), {}, {}, {}
     for name, factory in race.peers.items():
         try:
             peers[name] = _rates(race, factory(), setup)
-        except Exception as error:
-            absent[name] = f"{type(error).__name__}: {error}"[:200]
+        except Absent as reason:
+            absent[name] = str(reason)
+        except Exception:  # The run ends as a failure, but keeps its other figures.
+            failed[name] = traceback.format_exc()
     ratios = {name: ours["burst"] / rates["burst"] for name, rates in peers.items()}
     targets = []
     for prefix, least, rate in [*((*item, "burst") for item in race.targets.items()), *race.goals]:
@@ -109,6 +115,7 @@ def run_race(race: Race, setup: Setup) -> dict[str, Any]:
         "ours": ours,
         "peers": peers,
         "absent": absent,
+        "failed": failed,
         "fastest_peer": rival,
         "ratio": ratios[rival] if rival else None,
         "targets": targets,
@@ -117,12 +124,14 @@ def run_race(race: Race, setup: Setup) -> dict[str, Any]:
 
 def run_limit(limit: Limit) -> dict[str, Any]:
     value = limit.measure()
+    if limit.device == "cuda":
+        release_device_memory()
     facts = {"name": limit.name, "device": limit.device, "value": value, "unit": limit.unit}
     return facts | {"most": limit.most, "met": value <= limit.most}
 
 
 def release_device_memory() -> None:
-    """Empty the libraries' pools, which would each hold a row's gigabytes for the whole run."""
+    """Empty the libraries' pools, which would each hold a call's gigabytes for the whole run."""
     library("cupy").get_default_memory_pool().free_all_blocks()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
-from bench.harness import library
+from bench.installed import library
 from gpugauss.timing import Call
 
 MIB = 1 << 20

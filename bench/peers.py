@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import library
+from bench import installed
+from bench.installed import library
 from gpugauss import dtypes
 from gpugauss.timing import Call
 
@@ -32,6 +33,7 @@ def memset(size: int) -> Call:
 
 @factory
 def curand(engine: str, count: int, dtype: str) -> Call:
+    installed.require_curand()
     api, out = library("cupy_backends.cuda.libs.curand"), library("cupy").empty(count + 1, dtype)
     handle = api.createGenerator(getattr(api, f"CURAND_RNG_PSEUDO_{engine}"))
     api.setGeneratorOrdering(handle, _DYNAMIC_ORDERING)
@@ -39,35 +41,47 @@ def curand(engine: str, count: int, dtype: str) -> Call:
     return lambda: generate(handle, out.data.ptr, count + count % 2, 0, 1)  # It takes even counts.
 
 
+def default_rng(device: str) -> Any:
+    """Return NumPy's generator, or CuPy's."""
+    return (np.random if device == "cpu" else installed.cupy_random()).default_rng(1)
+
+
 @factory
-def generator(module: str, count: int, dtype: str) -> Call:
-    """NumPy's or CuPy's `default_rng`."""
-    return functools.partial(library(module).random.default_rng(1).standard_normal, count, dtype)
+def generator(device: str, count: int, dtype: str) -> Call:
+    return functools.partial(default_rng(device).standard_normal, count, dtype)
 
 
 @factory
 def cupy_legacy(count: int, dtype: str) -> Call:
-    return functools.partial(library("cupy").random.standard_normal, count, dtype)
+    return functools.partial(installed.cupy_random().standard_normal, count, dtype)
 
 
 @factory
 def torch_randn(device: str, count: int, dtype: str) -> Call:
-    torch = library("torch")
+    torch = installed.torch_on(device)
     return functools.partial(torch.randn, count, dtype=getattr(torch, dtype), device=device)
 
 
-def jax_call(device: str, draw: Callable[[Any, Any], Any]) -> Call:
-    """Compile draw(jax.random, key) for the device."""
-    jax = library("jax")
-    jax.config.update("jax_enable_x64", True)
-    key = jax.device_put(jax.random.key(1), jax.devices(device)[0])
-    compiled = jax.jit(functools.partial(draw, jax.random))
-    return lambda: compiled(key).block_until_ready()
+class JaxCall:
+    """draw(jax.random, key), compiled. Like the others, a batch of calls is waited for once."""
+
+    def __init__(self, device: str, draw: Callable[[Any, Any], Any]) -> None:
+        self._jax, place = installed.jax_on(device)
+        self._key = self._jax.device_put(self._jax.random.key(1), place)
+        self._compiled = self._jax.jit(functools.partial(draw, self._jax.random))
+        self._last = None
+
+    def __call__(self) -> None:
+        self._last = None  # Its memory can then serve the next result.
+        self._last = self._compiled(self._key)
+
+    def wait(self) -> None:
+        self._jax.block_until_ready(self._last)
 
 
 @factory
 def jax_normal(device: str, count: int, dtype: str) -> Call:
-    return jax_call(device, lambda random, key: random.normal(key, (count,), dtype))
+    return JaxCall(device, lambda random, key: random.normal(key, (count,), dtype))
 
 
 def normal_samplers(device: str, count: int, dtype: str) -> dict[str, Factory]:
@@ -78,10 +92,10 @@ def normal_samplers(device: str, count: int, dtype: str) -> dict[str, Factory]:
     if dtype not in ("float32", "float64"):
         return found
     if device == "cpu":
-        return found | {"NumPy": generator("numpy", count, dtype)}
+        return found | {"NumPy": generator(device, count, dtype)}
     return found | {
         "cuRAND XORWOW": curand("XORWOW", count, dtype),
         "cuRAND Philox": curand("PHILOX4_32_10", count, dtype),
-        "CuPy default_rng": generator("cupy", count, dtype),
+        "CuPy default_rng": generator(device, count, dtype),
         "CuPy legacy": cupy_legacy(count, dtype),
     }

@@ -7,7 +7,8 @@ from typing import Any
 
 import gpugauss
 from bench import memory, peers
-from bench.harness import Limit, Race, Setup, library, rng
+from bench.harness import Limit, Race, Setup, rng
+from bench.installed import library
 from gpugauss.timing import Call
 
 

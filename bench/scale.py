@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from bench import fills, memory, peers
-from bench.harness import Limit, Race, Setup, library, rng
+from bench.harness import Limit, Race, Setup, rng
+from bench.installed import library, require_curand
 from gpugauss.timing import Call
 
 
 @peers.factory
 def _draw_and_get(count: int) -> Call:
-    generator = library("cupy").random.default_rng(1)
+    generator = peers.default_rng("cuda")
     return lambda: generator.standard_normal(count, "float32").get()
 
 
@@ -98,6 +99,8 @@ def _files(setup: Setup, device: str) -> Iterator[Race]:
 @peers.factory
 def _dask_random(device: str, count: int, chunk: int) -> Call:
     dask, array = library("dask"), library("dask.array")
+    if device == "cuda":
+        require_curand()
     with dask.config.set({"array.backend": "cupy" if device == "cuda" else "numpy"}):
         samples = array.random.default_rng(1).standard_normal(count, chunks=chunk, dtype="float32")
     return functools.partial(samples.sum().compute)

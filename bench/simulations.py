@@ -1,104 +1,34 @@
-"""Feeding simulations: tensors, array parameters, batches, graphs, and draws inside a kernel."""
+"""Feeding simulations: tensors, array parameters, batches and graphs."""
 
 import functools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 import gpugauss
 from bench import fills, peers
-from bench.harness import Race, Setup, library, rng
+from bench.harness import Race, Setup, rng
+from bench.installed import Absent, library, torch_on
 from gpugauss import devices
 from gpugauss.timing import Call
-
-# Each thread walks an AR(1) path, so that no draw can be optimised away.
-_WALK = """
-extern "C" __global__ void walk({parameter}, float* out, int steps) {{
-  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-  {start};
-  {real} x = 0;
-  auto use = [&]({real} z) {{ x = fma(x, ({real}).99, z); }};
-  for (int k = 0; k < steps; k += {at_once}) {{ {draw}; }}
-  out[i] = x;
-}}"""
-# For each style of drawing: the type, the samples at once, our statement and cuRAND's.
-STYLES = {
-    "four at once": (
-        "float",
-        4,
-        "float z[4]; rng.normal(z); for (float v : z) use(v)",
-        "float4 z = curand_normal4(&s); use(z.x); use(z.y); use(z.z); use(z.w)",
-    ),
-    "one at a time": ("float", 1, "use(rng.normal())", "use(curand_normal(&s))"),
-    "float64": (
-        "double",
-        2,
-        "double z[2]; rng.normal(z); for (double v : z) use(v)",
-        "double2 z = curand_normal2_double(&s); use(z.x); use(z.y)",
-    ),
-}
-_PHILOX, _FAST_PHILOX = "cuRAND Philox", "fast-math cuRAND Philox"
-
-
-def walk_source(style: str, ours: bool) -> str:
-    real, at_once, our_draw, their_draw = STYLES[style]
-    fill = functools.partial(_WALK.format, real=real, at_once=at_once)
-    if ours:
-        start = "auto rng = streams[i]"
-        text = fill(parameter="gpugauss::Streams streams", start=start, draw=our_draw)
-        return gpugauss.device_source() + text
-    start = "curandStatePhilox4_32_10_t s; curand_init(seed, i, 0, &s)"
-    return "#include <curand_kernel.h>" + fill(
-        parameter="long long seed", start=start, draw=their_draw
-    )
-
-
-def _walk(style: str, paths: int, steps: int, ours: bool, *options: str) -> Call:
-    cupy = library("cupy")
-    kernel = cupy.RawKernel(walk_source(style, ours), "walk", options)
-    arguments = (
-        rng("cuda").streams() if ours else 1,
-        cupy.empty(paths, "float32"),
-        np.int32(steps),
-    )
-    return functools.partial(kernel, (paths // 256,), (256,), arguments)
-
-
-def _in_kernel(setup: Setup) -> Iterator[Race]:
-    paths, theirs = setup.size(1 << 22), peers.factory(_walk)
-    for style, steps, targets in (
-        ("four at once", 1024, {_PHILOX: 1.5, _FAST_PHILOX: 1}),
-        ("four at once", 16, {_PHILOX: 1.2}),
-        ("one at a time", 1024, {_PHILOX: 2}),
-        ("float64", 1024, {_PHILOX: 1.8}),
-    ):
-        steps = min(steps, 16) if setup.shrink else steps
-        rivals = {
-            _PHILOX: theirs(style, paths, steps, False),
-            _FAST_PHILOX: theirs(style, paths, steps, False, "--use_fast_math"),
-        }
-        name = f"in a kernel, {style}, {steps} draws a thread"
-        yield Race(name, "cuda", paths * steps, _walk(style, paths, steps, True), rivals, targets)
 
 
 @peers.factory
 def _torch_noise(device: str, count: int) -> Call:
-    torch = library("torch")
+    torch = torch_on(device)
     x = torch.zeros(count, device=device)
     return lambda: x.add_(torch.randn_like(x), alpha=0.1)
 
 
 @peers.factory
 def _torch_loop(device: str, seeds: int, count: int) -> Call:
-    torch = library("torch")
+    torch = torch_on(device)
     generators = [torch.Generator(device).manual_seed(seed) for seed in range(seeds)]
     return lambda: torch.stack([torch.randn(count, generator=g, device=device) for g in generators])
 
 
 @peers.factory
 def _torch_graph(count: int, draws: int) -> Call:
-    torch = library("torch")
+    torch = torch_on("cuda")
     x, graph = torch.empty(count, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(draws):
@@ -121,8 +51,8 @@ def _our_graph(count: int, draws: int) -> Call:
 def _tensor_races(device: str, counts: tuple[int, int]) -> Iterator[Race]:
     for count in counts:
         try:
-            tensor: Any = library("torch").empty(count, device=device)
-        except (ImportError, AssertionError):  # PyTorch is missing, or was built without CUDA.
+            tensor: Any = torch_on(device).empty(count, device=device)
+        except Absent:
             return
         ours = functools.partial(rng(device).standard_normal, out=tensor)
         rivals = {
@@ -162,7 +92,6 @@ def cases(setup: Setup) -> Iterator[Race]:
             targets = {"PyTorch": 20.0} if on_gpu and seeds == 64 else {}
             yield Race(f"{seeds} seeds × {size}", device, seeds * size, call, rivals, targets)
     if setup.gpu:
-        yield from _in_kernel(setup)
         for count in 4099, setup.size(1 << 24):
             rivals = {"PyTorch graph": _torch_graph(count, 20)}
             yield Race("a graph of 20 fills", "cuda", 20 * count, _our_graph(count, 20), rivals)

@@ -13,7 +13,7 @@ from gpugauss import reference, timing
 
 @pytest.mark.parametrize(
     ("group", "rows"),
-    [("fills", 18), ("simulations", 15), ("family", 10), ("scale", 8), ("quality", 3)],
+    [("fills", 18), ("calls", 3), ("simulations", 11), ("in_kernel", 4), ("family", 10), ("scale", 8), ("quality", 3)],
 )
 def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), wait(), 1.0)[-1])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from bench import simulations
+from bench import in_kernel
 from bench.nvrtc import compile_cubin, local_bytes
 from gpugauss import recipes
 from gpugauss.cuda import variants
@@ -55,7 +55,7 @@ def fills():
 SOURCES = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
     **{action: variants.single_thread_kernel(action) for action in ("Advance", "DeriveStreams")},
-    **{style: simulations.walk_source(style, ours=True) for style in simulations.STYLES},
+    **{style: in_kernel.walk_source(style, in_kernel.OURS)[0] for style in in_kernel.STYLES},
     "in a kernel": gpugauss.device_source() + test_in_kernel.SOURCE,
 }
 

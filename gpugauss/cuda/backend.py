@@ -58,7 +58,7 @@ class CudaBackend:
         with gpu.selected():
             self.move_kernel("Advance")  # Shows that NVRTC works, and suits the driver.
             self._box_muller = self._constant(box_muller_table())
-            self._launcher = Launcher(gpu, self._tables(lcg.word_jumps()))
+            self.launcher = Launcher(gpu, self._tables(lcg.word_jumps()))
         self.stream_tables = functools.cache(lambda: self._tables(lcg.stream_jumps()))
         self._transfer = Transfer(gpu, self.fill)
 
@@ -101,7 +101,7 @@ class CudaBackend:
         out = gpu.empty(shape, recipe.dtype)
         span = source.reserve(recipe.method, count)
         try:
-            self._launcher.launch_dense(recipe, span, parameters, count, out.data.ptr)
+            self.launcher.launch_dense(recipe, span, parameters, count, out.data.ptr)
         except BaseException:
             source.release(span)
             raise
@@ -180,14 +180,14 @@ class CudaBackend:
             self.admit("a covariance this large needs cuBLAS, which CuPy cannot capture")
             product.fill(self, job, out)
         elif job.recipe.dimension or _FLOAT.issuperset(map(type, job.parameters)):
-            self._launcher.launch(job, out)
+            self.launcher.launch(job, out)
         else:
             self._fill_with_arrays(job, out)
 
     def _fill_with_arrays(self, job: Job, out: Array) -> None:
         sizes = [p.size for p in job.parameters if isinstance(p, np.ndarray)]
         if not sizes:
-            self._launcher.launch(job, out, has_arrays=True)
+            self.launcher.launch(job, out, has_arrays=True)
             return
         law, working = job.recipe.law, dtypes.working(job.recipe.dtype)
         is_large = max(sizes) > UPLOAD_ELEMENTS
@@ -202,7 +202,7 @@ class CudaBackend:
         for index in Blocks(job.shape, UPLOAD_ELEMENTS if is_large else math.prod(job.shape)):
             part = job.part(index)
             parameters = tuple(map(uploaded, law.names, part.parameters))
-            self._launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
+            self.launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
 
     def mix(self, z: Array, mixing: Any, out: Array) -> None:
-        self.gpu.mix(z, self._launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean), out)
+        self.gpu.mix(z, self.launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean), out)

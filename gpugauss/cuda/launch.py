@@ -73,6 +73,10 @@ class Launcher:
     def __init__(self, gpu: Gpu, tables: bytes) -> None:
         self._gpu = gpu
         self._tables = tables
+        self.forget()
+
+    def forget(self) -> None:
+        """Choose and write out each kernel anew."""
         self._variant = functools.lru_cache(maxsize=1024)(self._compile)
         self._dense = functools.lru_cache(maxsize=1024)(self._prepare_dense)
 

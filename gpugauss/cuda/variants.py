@@ -89,7 +89,7 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
     return parts
 
 
-def _tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
+def tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
     """Return how far to unroll, and the blocks that a multiprocessor must have registers for."""
     is_long = recipe.law.header != "laws.cuh" or recipe.method.words > 2
     if is_long or layout.crossings > 1 or layout.axes > 2:
@@ -108,7 +108,7 @@ def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, stru
         f"launch.part{i}" if part.format else f"{part.type}{{}}" for i, part in enumerate(parts)
     )
     law, method = recipe.law, recipe.method
-    unroll, blocks_at_once = _tuning(recipe, origin, layout)
+    unroll, blocks_at_once = tuning(recipe, origin, layout)
     text = f"""{source.inlined("fill.cuh", "laws.cuh", method.header, law.header)}
 using namespace gpugauss;
 struct Launch {{
