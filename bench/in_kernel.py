@@ -53,6 +53,13 @@ STYLES = {
         },
     ),
 }
+# A style, the draws a thread, and the targets.
+ROWS: tuple[tuple[str, int, dict[str, float]], ...] = (
+    ("four at once", 1024, {PHILOX: 1.5, FAST_MATH + PHILOX: 1}),
+    ("four at once", 16, {PHILOX: 1.2}),
+    ("one at a time", 1024, {PHILOX: 2}),
+    ("float64", 1024, {PHILOX: 1.8}),
+)
 
 
 def walk_source(style: str, sampler: str) -> tuple[str, tuple[str, ...]]:
@@ -86,12 +93,7 @@ def cases(setup: Setup) -> Iterator[Race]:
     if not setup.gpu:
         return
     paths, theirs = setup.size(1 << 22), peers.factory(_walk)
-    for style, steps, targets in (
-        ("four at once", 1024, {PHILOX: 1.5, FAST_MATH + PHILOX: 1}),
-        ("four at once", 16, {PHILOX: 1.2}),
-        ("one at a time", 1024, {PHILOX: 2}),
-        ("float64", 1024, {PHILOX: 1.8}),
-    ):
+    for style, steps, targets in ROWS:
         steps = min(steps, 16) if setup.shrink else steps
         rivals = {}
         for sampler in STYLES[style][2].keys() - {OURS}:

@@ -1,10 +1,16 @@
 """Compiling for a real GPU without one, as CuPy would."""
 
 import re
+from typing import NamedTuple
 
 
-def compile_cubin(source: str, arch: int, *options: str) -> tuple[bytes, str]:
-    """Return the cubin and the compiler's log."""
+class Compiled(NamedTuple):
+    cubin: bytes
+    ptx: str
+    log: str
+
+
+def compile_for(arch: int, source: str, *options: str) -> Compiled:
     from cuda.pathfinder import find_nvidia_header_directory
     from cupy_backends.cuda.libs import nvrtc
 
@@ -13,8 +19,9 @@ def compile_cubin(source: str, arch: int, *options: str) -> tuple[bytes, str]:
     cupys.append(f"-I{find_nvidia_header_directory('cudart')}")
     try:
         nvrtc.compileProgram(program, [f"-arch=sm_{arch}", "--ptxas-options=-v", *cupys, *options])
-        # CuPy drops the last byte, taking it for a terminator.
-        return nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program).strip("\0")
+        cubin = nvrtc.getCUBIN(program) + b"\0"  # CuPy takes the last byte for a terminator.
+        ptx, log = nvrtc.getPTX(program).decode(), nvrtc.getProgramLog(program)
+        return Compiled(cubin, ptx, log.strip("\0"))
     except nvrtc.NVRTCError as error:
         raise AssertionError(nvrtc.getProgramLog(program)) from error
     finally:

@@ -8,9 +8,10 @@ import re
 import subprocess
 import tempfile
 
-from bench.nvrtc import compile_cubin
+from bench.nvrtc import compile_for
 from gpugauss import recipes
 from gpugauss.cuda import variants
+from gpugauss.cuda.gpu import COMPILE_OPTIONS
 from gpugauss.cuda.variants import GIVEN, Layout
 from gpugauss.dtypes import FLOAT32
 
@@ -37,7 +38,7 @@ VARIANTS = {
 
 def instructions(source: str) -> list[str]:
     with tempfile.NamedTemporaryFile() as file:
-        file.write(compile_cubin(source, 90)[0])
+        file.write(compile_for(90, source, *COMPILE_OPTIONS).cubin)
         file.flush()
         listing = subprocess.check_output(["cuobjdump", "-sass", file.name], text=True)
     return re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?) *;", listing)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import fills, memory, peers
+from bench import fills, installed, memory, peers
 from bench.harness import Limit, Race, Setup, rng
-from bench.installed import library, require_curand
+from bench.installed import library
 from gpugauss.timing import Call
 
 
@@ -100,7 +100,7 @@ def _files(setup: Setup, device: str) -> Iterator[Race]:
 def _dask_random(device: str, count: int, chunk: int) -> Call:
     dask, array = library("dask"), library("dask.array")
     if device == "cuda":
-        require_curand()
+        installed.require_curand()
     with dask.config.set({"array.backend": "cupy" if device == "cuda" else "numpy"}):
         samples = array.random.default_rng(1).standard_normal(count, chunks=chunk, dtype="float32")
     return functools.partial(samples.sum().compute)

@@ -6,8 +6,13 @@ from types import ModuleType
 # The packages themselves are named, as in pyproject.toml, so that the command works however
 # gpugauss was installed.
 REQUIREMENTS = {
-    "cuda12": ["cupy-cuda12x>=14.2", "cuda-toolkit[nvrtc,cudart,cublas]==12.*"],
-    "cuda13": ["cupy-cuda13x>=14.2", "cuda-toolkit[nvrtc,cudart,cublas]==13.*"],
+    "cuda12": [
+        "cupy-cuda12x>=14.3",
+        "nvidia-cuda-nvrtc-cu12",
+        "nvidia-cuda-runtime-cu12",
+        "nvidia-cublas-cu12",
+    ],
+    "cuda13": ["cupy-cuda13x>=14.3", "cuda-toolkit[nvrtc,cudart]==13.*", "nvidia-cublas==13.*"],
     "dask": ["dask[array]>=2025.1"],
     "plot": ["matplotlib>=3.9"],
 }

@@ -1,5 +1,4 @@
-// The only PTX. Each primitive has a plain C++ twin, so the same kernels run on a CPU under test.
-// NVRTC has no standard headers, and these files include none.
+// The only PTX. NVRTC has no standard headers, and these files include none.
 #pragma once
 
 #define GPUGAUSS_INLINE __device__ __forceinline__
@@ -25,13 +24,6 @@ GPUGAUSS_INLINE Word split(double x) { return {(u32)__double2loint(x), (u32)__do
 
 // Both 32-bit halves of `w`, complemented where `mask` is set.
 GPUGAUSS_INLINE Word flipped(Word w, u32 mask) { return {w.lo ^ mask, w.hi ^ mask}; }
-
-GPUGAUSS_INLINE u16 bfloat16_bits_in_software(float x) {
-  u32 bits = __float_as_uint(x);
-  return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
-#ifdef __CUDACC__
 
 GPUGAUSS_INLINE u32 mad_lo(u32 x, u32 y, u32 z) {
   u32 r;
@@ -96,12 +88,6 @@ GPUGAUSS_INLINE double rough_rsqrt(double x) {
   return r;
 }
 
-GPUGAUSS_INLINE u16 half_bits(float x) {
-  u16 r;
-  asm("cvt.rn.f16.f32 %0,%1;" : "=h"(r) : "f"(x));
-  return r;
-}
-
 GPUGAUSS_INLINE float half_value(u16 bits) {
   float r;
   asm("cvt.f32.f16 %0,%1;" : "=f"(r) : "h"(bits));
@@ -127,36 +113,6 @@ GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
     *(u32*)to = w[0];
 }
 
-#else
-
-GPUGAUSS_INLINE u32 mad_lo(u32 x, u32 y, u32 z) { return x * y + z; }
-GPUGAUSS_INLINE Word mul_wide(u32 x, u32 y) { return __builtin_bit_cast(Word, (u64)x * y); }
-GPUGAUSS_INLINE __uint128_t joined(U128 x) { return __builtin_bit_cast(__uint128_t, x); }
-
-template <bool kWideY>
-GPUGAUSS_INLINE U128 mad128(U128 x, U128 y, U128 z) {
-  return __builtin_bit_cast(U128, joined(x) * (kWideY ? joined(y) : (u64)joined(y)) + joined(z));
-}
-
-GPUGAUSS_INLINE U128 sub128(U128 x, U128 y) {
-  return __builtin_bit_cast(U128, joined(x) - joined(y));
-}
-
-GPUGAUSS_INLINE float fast_log2(float x) { return __log2f(x); }
-GPUGAUSS_INLINE float fast_sqrt(float x) { return approximate_sqrt(x); }
-GPUGAUSS_INLINE double rough_rsqrt(double x) { return approximate_rsqrt(x); }
-GPUGAUSS_INLINE u16 half_bits(float x) { return __builtin_bit_cast(u16, (_Float16)x); }
-GPUGAUSS_INLINE float half_value(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
-GPUGAUSS_INLINE U128 load_constant(const U128* from) { return *from; }
-
-template <int N>
-GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
-  if ((u64)to % (4 * N)) __builtin_trap();
-  __builtin_memcpy(to, w, 4 * N);
-}
-
-#endif
-
 // Two floats rounded to nearest even in one register, `first` in its low half.
 #if __CUDA_ARCH__ >= 800
 
@@ -174,12 +130,23 @@ GPUGAUSS_INLINE u32 rounded_pair(Bfloat16, float first, float second) {
 
 #else
 
+GPUGAUSS_INLINE u16 half_bits(float x) {
+  u16 r;
+  asm("cvt.rn.f16.f32 %0,%1;" : "=h"(r) : "f"(x));
+  return r;
+}
+
+GPUGAUSS_INLINE u16 bfloat16_bits(float x) {
+  u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 GPUGAUSS_INLINE u32 rounded_pair(Half, float first, float second) {
   return (u32)half_bits(second) << 16 | half_bits(first);
 }
 
 GPUGAUSS_INLINE u32 rounded_pair(Bfloat16, float first, float second) {
-  return (u32)bfloat16_bits_in_software(second) << 16 | bfloat16_bits_in_software(first);
+  return (u32)bfloat16_bits(second) << 16 | bfloat16_bits(first);
 }
 
 #endif

@@ -2,7 +2,8 @@
 //
 // A value must not depend on which loop or kernel computed it. The compiler is free to fuse a
 // plain product into a neighbouring sum, and does so differently from place to place. So every
-// product that may meet a sum is written as `fma` or as `times`, which is never fused.
+// product that may meet a sum is written as `fma` or as `times`, which is never fused. Our own
+// kernels are also compiled with fusing off, but users' kernels need not be.
 #pragma once
 #include "intrinsics.cuh"
 

@@ -1,6 +1,10 @@
 """What many tests share."""
 
 import contextlib
+import os
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -79,6 +83,22 @@ def refused(rng, error, match):
     with pytest.raises(error, match=match):
         yield
     assert rng.state == before
+
+
+def pool_growth(cuda, call):
+    pool = cuda.xp.get_default_memory_pool()
+    pool.free_all_blocks()
+    before = pool.total_bytes()
+    call()
+    return pool.total_bytes() - before
+
+
+def python(code, **environment):
+    """Return what a new process prints. It must succeed, and warn of nothing."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.strip()
 
 
 def ks_accepts(samples, cdf):

@@ -5,7 +5,6 @@ import pytest
 
 import gpugauss
 from tests.helpers import refused
-from tests.standin import memory
 
 CALLS = [
     (lambda r: r.standard_normal(-1), ValueError, "size must not be negative"),
@@ -84,9 +83,9 @@ def test_bad_devices(device):
 
 
 @pytest.mark.parametrize("capturable", [False, True])
-def test_memory_that_runs_out_during_a_draw(standin, monkeypatch, capturable):
-    rng, out = standin.rng(1, capturable=capturable), standin.xp.empty(1000)
+def test_memory_that_runs_out_during_a_draw(software, monkeypatch, capturable):
+    rng, out = software.rng(1, capturable=capturable), software.xp.empty(1000)
     rng.standard_normal(1)
-    monkeypatch.setattr(memory.Usage, "capacity", memory.Usage.now + 1000)
+    monkeypatch.setattr(software.xp, "array", lambda *_, **__: software.xp.empty(2**40))
     with refused(rng, MemoryError, "Out of memory"):
         rng.normal(np.zeros(1000), out=out)

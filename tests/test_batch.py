@@ -9,7 +9,6 @@ import pytest
 import gpugauss
 from gpugauss.cuda import transfer
 from tests.helpers import METHODS, assert_same, host
-from tests.standin.cupy import Launches
 
 SEEDS = [1, 2, 2**80, [3, 4], 2]
 
@@ -59,13 +58,13 @@ def test_out(machine, monkeypatch, columns):
         gpugauss.BatchGenerator(SEEDS, device=machine.device).standard_normal(out=np.empty((4, 3)))
 
 
-def test_one_launch_on_any_stream(standin):
-    batch, expected = gpugauss.BatchGenerator(SEEDS), standin.rng(2).standard_normal(200).get()
+def test_one_launch_on_any_stream(software):
+    batch, expected = gpugauss.BatchGenerator(SEEDS), software.rng(2).standard_normal(200).get()
     batch.standard_normal(100)
-    before = len(Launches.names)
-    with standin.xp.cuda.Stream(non_blocking=True):
+    before = software.software.softgpuLaunches()
+    with software.xp.cuda.Stream(non_blocking=True):
         assert_same(batch.standard_normal(100)[1], expected[100:])
-    assert len(Launches.names) == before + 1
+    assert software.software.softgpuLaunches() == before + 1
 
 
 def test_copies_continue_alike(machine):

@@ -1,31 +1,39 @@
 """The benchmark runs, at a small size and with no regard to its figures."""
 
 import json
-import sys
 
 import pytest
+import typer
 
 from bench import __main__ as runner
-from bench import harness, peers, report, verify
+from bench import fills, harness, in_kernel, installed, peers, report, verify
 from bench.harness import Race, Setup
 from gpugauss import reference, timing
 
 
 @pytest.mark.parametrize(
     ("group", "rows"),
-    [("fills", 18), ("calls", 3), ("simulations", 11), ("in_kernel", 4), ("family", 10), ("scale", 8), ("quality", 3)],
+    [
+        ("fills", 18),
+        ("calls", 3),
+        ("simulations", 11),
+        ("in_kernel", 1),
+        ("family", 10),
+        ("scale", 8),
+        ("quality", 3),
+    ],
 )
 def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), wait(), 1.0)[-1])
-    monkeypatch.setattr(Setup, "devices", lambda _: ("cuda",))
-    skipped = ""
-    if cuda.name == "standin":  # It reaches no other process, and holds no PyTorch or Dask array.
-        monkeypatch.setattr(peers, "jax_call", None)
-        monkeypatch.setitem(sys.modules, "torch", None)
-        skipped = "(?!.*(host memory|Dask|cpu:))"
-    results = runner.measure(Setup(True, tmp_path, shrink=18), [group], f"^{skipped}")
-    assert len(results["races"]) + len(results["limits"]) >= rows
-    assert report.race_table(results["races"]).row_count == len(results["races"])
+    if cuda.software:  # It cannot run cuRAND's library, and one style shows the kernels.
+        monkeypatch.setattr(in_kernel, "ROWS", in_kernel.ROWS[:1])
+        monkeypatch.setattr(installed, "require_curand", lambda: installed.library("no_curand"))
+    setup = Setup(True, tmp_path, shrink=18, cpu=False)
+    results = list(runner.measure(setup, [group], "^(?!.*host memory for a file)"))
+    races = [row for row in results if "peers" in row]
+    assert len(results) >= rows
+    assert [race["failed"] for race in races if race["failed"]] == []
+    assert report.race_table(races).row_count == len(races)
     json.dumps(results)
 
 
@@ -41,9 +49,20 @@ def test_verdicts(monkeypatch, tmp_path, memset, met):
     monkeypatch.setattr(timing, "burst", lambda call, *_: call())
     seconds = {"A slow": 9, "A fast": 3, "B": 8, "memset": memset}
     rivals = {name: peers.ready(lambda s=s: s) for name, s in seconds.items()}
-    rivals["C"] = peers.generator("no_such_library", 1, "float32")
+    rivals["C"] = lambda: installed.library("no_such_library")
     race = Race("row", "cpu", 100, lambda: 2, rivals, {"A": 2, "B": 2, "C": 2})
     result = harness.run_race(race, Setup(False, tmp_path))
     assert (result["fastest_peer"], result["ratio"]) == ("A fast", 1.5)
     assert [target["met"] for target in result["targets"]] == [met, True, None]
     assert list(result["absent"]) == ["C"]
+
+
+def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, capsys):
+    (tmp_path / "broken_peer.py").write_text("import no_such_dependency")
+    monkeypatch.syspath_prepend(tmp_path)
+    race = Race("row", "cpu", 1, int, {"broken": lambda: installed.library("broken_peer")})
+    monkeypatch.setattr(fills, "cases", lambda _: [race])
+    with pytest.raises(typer.Exit) as caught:
+        runner.main(["fills"], shrink=18)
+    assert caught.value.exit_code == 1
+    assert "broken failed in cpu: row" in capsys.readouterr().err

@@ -28,11 +28,11 @@ def test_slices_and_names():
     assert lazy.to_dask().name != rng.lazy_normal(size=lazy.shape).to_dask().name
 
 
-def test_each_worker_uses_its_own_gpu(standin):
+def test_each_worker_uses_its_own_gpu(software):
     source = lazy_module.ChunkSource(gpugauss.default_rng(3, device="cuda:0").lazy_normal(size=9))
     on_cpu = lazy_module.ChunkSource(gpugauss.default_rng(3, device="cpu").lazy_normal(size=9))
     assert source.__dask_tokenize__() != on_cpu.__dask_tokenize__()
-    with standin.xp.cuda.Device(1):
+    with software.xp.cuda.Device(1):
         assert source[:4].data.device_id == 1
 
 

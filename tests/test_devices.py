@@ -11,8 +11,7 @@ import pytest
 import gpugauss
 from gpugauss import devices
 from gpugauss.cuda import detect
-from tests.helpers import assert_same, assert_within
-from tests.standin import streams
+from tests.helpers import assert_same, assert_within, python
 
 
 def failing(error):
@@ -23,11 +22,11 @@ def failing(error):
 
 
 @pytest.fixture
-def broken(standin, monkeypatch):
-    """The stand-in before any use, for a test to break."""
+def broken(cuda, monkeypatch):
+    """CuPy before any use, for a test to break."""
     monkeypatch.setattr(detect, "_backends", {})
     devices._warn_once.cache_clear()
-    return standin.xp
+    return cuda.xp
 
 
 def test_auto_takes_a_gpu_that_works(cuda):
@@ -41,9 +40,9 @@ def test_no_driver(monkeypatch):
         gpugauss.default_rng(device="cuda")
 
 
-def test_a_driver_with_no_device_is_quiet(broken, monkeypatch):
-    monkeypatch.setattr(broken.cuda.runtime, "getDevice", failing(streams.CUDARuntimeError(100)))
-    assert gpugauss.default_rng().device == "cpu"
+def test_a_driver_with_no_device_is_quiet(cuda):
+    code = "import gpugauss; print(gpugauss.default_rng().device)"
+    assert python(code, CUDA_VISIBLE_DEVICES="") == "cpu"
 
 
 @pytest.mark.parametrize("major", [12, 13])
@@ -62,7 +61,7 @@ def test_a_broken_cupy_warns_once(broken, monkeypatch, major, fault):
         gpugauss.default_rng(device="cuda")
 
 
-def test_a_generator_stays_on_its_device(standin):
+def test_a_generator_stays_on_its_device(software):
     rng = gpugauss.default_rng(1, device="cuda:1", capturable=True)
     for samples in (
         rng.standard_normal(5),
@@ -70,8 +69,8 @@ def test_a_generator_stays_on_its_device(standin):
         rng.spawn(1)[0].lazy_normal(size=4)[:],
     ):
         assert samples.data.device_id == 1
-    assert streams.current_device() == 0
-    assert_same(gpugauss.default_rng(1, device="cuda:1").random(9), standin.rng(1).random(9))
+    assert software.xp.cuda.runtime.getDevice() == 0
+    assert_same(gpugauss.default_rng(1, device="cuda:1").random(9), software.rng(1).random(9))
     with pytest.raises(RuntimeError, match="GPUs are numbered 0 to 1"):
         gpugauss.default_rng(device="cuda:2")
 

@@ -1,9 +1,12 @@
 """Other libraries' arrays, and the streams that their owners work on."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
 import gpugauss
+from gpugauss.cuda import foreign
 from tests.helpers import assert_same, host, refused
 
 
@@ -30,8 +33,6 @@ class Dlpack:
     def __dlpack__(self, *, stream=None, **options):
         if options and not self.versioned:
             raise TypeError("unexpected keyword argument")
-        if hasattr(self.array, "host"):
-            return self.array.host.__dlpack__(**options)
         return self.array.__dlpack__(stream=stream, **options)
 
 
@@ -45,10 +46,13 @@ def test_a_draw_runs_on_the_current_stream(cuda):
     assert_same(samples, expected(cuda, 1 << 20))
 
 
-def test_the_stand_in_shows_a_missing_wait(standin):
-    with standin.xp.cuda.Stream(non_blocking=True):
-        samples = standin.rng(1).standard_normal(100)
-    assert np.isnan(host(samples)).all()
+def test_the_software_gpu_shows_a_missing_wait(software):
+    samples = software.xp.asarray(np.zeros(100), blocking=True)
+    with (stream := software.xp.cuda.Stream(non_blocking=True)):
+        software.rng(1).standard_normal(out=samples)
+    assert not host(samples).any()
+    stream.synchronize()
+    assert host(samples).all()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -114,17 +118,23 @@ def test_read_only_device_arrays_are_refused_as_out_only(cuda):
         assert not host(rng.normal(frozen, 0)).any()
 
 
-def test_dlpacks_read_only_flag_is_honoured(standin):
-    rng, array = standin.rng(1), standin.xp.zeros(4)
-    array.host.flags.writeable = False
+def test_dlpacks_read_only_flag_is_honoured(cuda):
+    class Frozen(Dlpack):
+        def __dlpack__(self, **options):
+            capsule = super().__dlpack__(**options)
+            flags = foreign._capsule_pointer(capsule, b"dltensor_versioned") + 24
+            ctypes.c_uint64.from_address(flags).value |= 1
+            return capsule
+
+    rng = cuda.rng(1)
     with refused(rng, ValueError, "out is read-only"):
-        rng.standard_normal(out=Dlpack(array))
+        rng.standard_normal(out=Frozen(cuda.xp.zeros(4)))
 
 
-def test_arrays_on_another_gpu_are_refused(standin):
-    with standin.xp.cuda.Device(1):
-        far = standin.xp.zeros(4)
-    rng = standin.rng(1)
+def test_arrays_on_another_gpu_are_refused(software):
+    with software.xp.cuda.Device(1):
+        far = software.xp.zeros(4)
+    rng = software.rng(1)
     for array in far, Interface(far), Dlpack(far):
         with refused(rng, ValueError, "out is on cuda:1, but the generator is on cuda:0"):
             rng.standard_normal(out=array)

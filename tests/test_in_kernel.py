@@ -110,17 +110,11 @@ ELEMENTWISE = "z = gpugauss::Streams::from(streams)[i].normal()"
 @pytest.mark.parametrize("capturable", [False, True])
 def test_streams_as_an_array_for_elementwise_kernels(cuda, capturable):
     streams, out = cuda.rng(6, capturable=capturable).streams(), cuda.xp.zeros(9, "float32")
-    if cuda.name == "gpu":
-        preamble = gpugauss.device_source()
-        cuda.xp.ElementwiseKernel(
-            "raw uint64 streams", "float32 z", ELEMENTWISE, preamble=preamble
-        )(streams, out)
-    else:
-        text = f"""
-          extern "C" __global__ void each(const gpugauss::u64* streams, float* out) {{
-            unsigned i = threadIdx.x; float& z = out[i]; {ELEMENTWISE}; }}"""
-        kernel = cuda.xp.RawKernel(gpugauss.device_source() + text, "each")
-        kernel((1,), (9,), (streams.__cupy_get_ndarray__(), out))
+    preamble = gpugauss.device_source()
+    each = cuda.xp.ElementwiseKernel(
+        "raw uint64 streams", "float32 z", ELEMENTWISE, preamble=preamble
+    )
+    each(streams, out)
     assert host(out).tolist() == [streams.generator(i).normal(dtype="float32") for i in range(9)]
 
 

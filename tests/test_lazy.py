@@ -9,7 +9,6 @@ from hypothesis.extra.numpy import basic_indices
 
 from gpugauss.cuda import geometry
 from tests.helpers import BOUND, METHODS, assert_same, assert_within, host, reference_normals
-from tests.standin.cupy import Launches
 
 
 def lazy_and_whole(machine, *parameters, spare=0, **options):
@@ -87,11 +86,16 @@ def test_the_far_end_of_the_largest_array(machine, dtype, method):
 
 def test_a_column_of_a_huge_array(machine):
     lazy = machine.rng(3).lazy_normal(size=(10**6, 10**6 + 1), dtype="float32")
-    before = len(Launches.names)
     column = host(lazy[:100_000, 5])
-    assert len(Launches.names) - before == (machine.name == "standin")
     for row in 0, 1, 65_537, 99_999:
         assert_same(column[row], lazy[row, :10][5])
+
+
+def test_a_column_takes_one_launch(software):
+    lazy = software.rng(3).lazy_normal(size=(10**6, 10**6 + 1), dtype="float32")
+    before = software.software.softgpuLaunches()
+    lazy[:100_000, 5]
+    assert software.software.softgpuLaunches() == before + 1
 
 
 def test_pickles_are_small(machine):

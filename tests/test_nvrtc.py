@@ -1,21 +1,22 @@
-"""Every variant compiles for real GPUs, and keeps its values in registers."""
+"""Every variant compiles for real GPUs, keeps its values in registers, and rounds one way."""
 
 import numpy as np
 import pytest
 
 import gpugauss
 from bench import in_kernel
-from bench.nvrtc import compile_cubin, local_bytes
+from bench.nvrtc import compile_for, local_bytes
 from gpugauss import recipes
 from gpugauss.cuda import variants
+from gpugauss.cuda.gpu import COMPILE_OPTIONS
 from gpugauss.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
 from gpugauss.dtypes import FLOAT16, FLOAT32
+from gpugauss.quality import device
 from tests import test_in_kernel
+from tests.fusing import fusable_sums
 from tests.helpers import METHODS, REAL_DTYPES
 
-pytest.importorskip("cupy_backends.cuda.libs.nvrtc")
-
-ARCHITECTURES = [75, 80, 86, 90, 100, 120]
+ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 
 
 def fills():
@@ -52,22 +53,38 @@ def fills():
         yield dtype, recipes.normal(dtype, "box-muller", None), GIVEN, Layout(True)
 
 
-SOURCES = {
+OURS = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
     **{action: variants.single_thread_kernel(action) for action in ("Advance", "DeriveStreams")},
+    **{f"reduce {dtype}": device.kernel_source(np.dtype(dtype)) for dtype in REAL_DTYPES},
+}
+# Users compile these, with the compiler's own options.
+USERS = {
     **{style: in_kernel.walk_source(style, in_kernel.OURS)[0] for style in in_kernel.STYLES},
     "in a kernel": gpugauss.device_source() + test_in_kernel.SOURCE,
+}
+SOURCES = {name: (text, *COMPILE_OPTIONS) for name, text in OURS.items()} | {
+    name: (text,) for name, text in USERS.items()
 }
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_compiles_without_spills_or_warnings(name):
-    for architecture in ARCHITECTURES:
-        _, log = compile_cubin(SOURCES[name], architecture)
+def test_compiles_without_spills_warnings_or_fusable_sums(name, pytestconfig):
+    in_turn = ARCHITECTURES[list(SOURCES).index(name) % len(ARCHITECTURES)]
+    for architecture in ARCHITECTURES if pytestconfig.option.every_architecture else [in_turn]:
+        _, ptx, log = compile_for(architecture, *SOURCES[name])
         assert local_bytes(log) == 0, log
         assert "warning" not in log
+        assert fusable_sums(ptx) == []
 
 
 def test_a_spill_is_noticed():
     source = 'extern "C" __global__ void k(int* p) { int a[99] = {}; a[p[0]] = 1; p[1] = a[p[2]]; }'
-    assert local_bytes(compile_cubin(source, 90)[1]) > 0
+    assert local_bytes(compile_for(90, source).log) > 0
+
+
+@pytest.mark.parametrize(("product", "count"), [("p[0] * p[1]", 1), ("__fmul_rn(p[0], p[1])", 0)])
+def test_a_fusable_sum_is_noticed(product, count):
+    source = f"""extern "C" __global__ void k(float* p, int n) {{
+      float x = {product}; if (n) x = p[2]; p[3] = x + p[4]; }}"""
+    assert len(fusable_sums(compile_for(90, source).ptx)) == count

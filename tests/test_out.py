@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.helpers import REAL_DTYPES, assert_same, assert_within, host, reference_normals, refused
-from tests.standin.cupy import only_last_blocks
 
 VIEWS = {
     "transposed": lambda x: x.T,
@@ -72,7 +71,7 @@ def test_a_large_strided_output(machine, columns):
 
 def test_strides_that_need_64_bits(roomy):
     out = roomy.xp.empty((2**22 + 1, 1024), "float32")[:, ::2]
-    with only_last_blocks(2):
+    with roomy.only_end_blocks(2):
         roomy.rng(5).standard_normal(out=out)
     expected = reference_normals(5, 512, "float32", first=out.size - 512)
     assert_within(out[-1], expected, 1e-5)
@@ -113,8 +112,7 @@ def test_bad_outputs_are_refused(machine):
     assert not host(one).any()
 
 
-def test_device_elements_must_be_aligned(standin):
-    rng, cuda = standin.rng(9), standin.xp.cuda
-    pointer = cuda.MemoryPointer(standin.xp.zeros(8).data.mem, 1)
+def test_device_elements_must_be_aligned(cuda):
+    rng, pointer = cuda.rng(9), cuda.xp.zeros(8).data + 1
     with refused(rng, ValueError, "no multiple of their size"):
-        rng.standard_normal(out=standin.xp.ndarray((4,), "f8", pointer))
+        rng.standard_normal(out=cuda.xp.ndarray((4,), "f8", pointer))

@@ -1,5 +1,6 @@
 """pyproject.toml against the tree."""
 
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -18,6 +19,12 @@ def test_every_package_ships():
     assert set(SETTINGS["tool"]["setuptools"]["packages"]) == {"gpugauss"} | {
         f"gpugauss.{folder}" for folder in folders
     }
+
+
+def test_only_one_module_imports_cupy():
+    sources = ROOT.glob("gpugauss/**/*.py")
+    importers = [p.name for p in sources if re.search(r"(import|from) cupy", p.read_text())]
+    assert importers == ["gpu.py"]
 
 
 @pytest.mark.parametrize("extra", extras.REQUIREMENTS)

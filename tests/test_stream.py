@@ -16,7 +16,6 @@ from tests.helpers import (
     reference_normals,
     words_of,
 )
-from tests.standin.cupy import only_last_blocks
 
 # Stream version 1, seed 42, computed at 120 bits. These never change.
 KNOWN_WORDS = [0xAB1C50338E63481D, 0x01BDF91D548D1872, 0xA872905D0418D0A1, 0x5F0A84270B80EABC]
@@ -114,7 +113,7 @@ def test_launch_shape_changes_nothing(cuda, monkeypatch, dtype, rows, skipped):
 
 @pytest.mark.parametrize("count", [2**31 + 1, 2**32 + 1])
 def test_the_last_of_a_huge_draw(roomy, count):
-    with only_last_blocks(2):
+    with roomy.only_end_blocks(2):
         samples = roomy.rng(6).standard_normal(count, "float32")
     expected = reference_normals(6, 1000, "float32", first=count - 1000)
     assert_within(samples[-1000:], expected, BOUND["float32"])

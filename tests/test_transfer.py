@@ -8,8 +8,7 @@ import pytest
 import gpugauss
 from gpugauss import threads
 from gpugauss.cuda import transfer
-from tests.helpers import assert_same, host
-from tests.standin.cupy import only_last_blocks
+from tests.helpers import assert_same, host, pool_growth
 
 
 def pinned(cuda, shape, dtype):
@@ -43,28 +42,20 @@ def test_device_parameters_are_waited_for(cuda):
         assert (out == host(loc)).all()
 
 
-def pool_growth(cuda, call):
-    pool = cuda.xp.get_default_memory_pool()
-    pool.free_all_blocks()
-    before = pool.total_bytes()
-    call()
-    return pool.total_bytes() - before
-
-
-def test_a_host_array_takes_a_few_device_buffers(cuda):
+def test_a_host_array_takes_a_few_device_buffers(cuda, pooled):
     rng, out = cuda.rng(4), np.empty(12 << 20, "float32")
     assert pool_growth(cuda, lambda: rng.standard_normal(out=out)) <= 32 << 20
     assert_same(out[-5:], cuda.rng(4).lazy_normal(size=out.size, dtype="float32")[-5:])
 
 
-def test_four_gib_take_no_temporary(roomy):
+def test_four_gib_take_no_temporary(roomy, pooled):
     rng, scale = roomy.rng(5), roomy.xp.zeros(1024)
 
     def draw():
         x = rng.standard_normal((2**20, 1024), "float32")
         rng.normal(x, scale, out=x)
 
-    with only_last_blocks(1):
+    with roomy.only_end_blocks(1):
         assert pool_growth(roomy, draw) <= 2**32 + 2**20
 
 

@@ -15,6 +15,10 @@ from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 Queue = Any
 Kernel = Callable[[tuple[int], tuple[int], tuple[Any, ...]], None]
 
+# Even CUDA's own log1p and erfc leave products that the compiler could fuse in one loop and not
+# in another, and a value must not depend on the loop that computed it.
+COMPILE_OPTIONS = ("--fmad=false",)
+
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 NO_DEVICE = 100  # cudaErrorNoDevice
 INITIALIZATION_ERROR = 3  # cudaErrorInitializationError, as after a fork
@@ -71,7 +75,7 @@ class Gpu(Cuda):
 
     def compile(self, source: str, name: str) -> Kernel:
         """Return the loaded function itself, which skips RawKernel's look-up on every launch."""
-        return self._cupy.RawKernel(source, name).kernel  # type: ignore[no-any-return]
+        return self._cupy.RawKernel(source, name, COMPILE_OPTIONS).kernel  # type: ignore[no-any-return]
 
     # Memory
 

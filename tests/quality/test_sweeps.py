@@ -1,7 +1,7 @@
-"""The float32 transform over its whole input, which only a GPU has the time for.
+"""The float32 transform over its whole input, which only a card has the time for.
 
-A word is 32 top bits of the radius, 9 low bits of it, and 23 of the angle. The stand-in takes an
-even spread of each sweep, and both of its ends.
+A word is 32 top bits of the radius, 9 low bits of it, and 23 of the angle. The software GPU takes
+an even spread of each sweep, and both of its ends.
 """
 
 from pathlib import Path
@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.nvrtc import compile_cubin
 from gpugauss.cuda import source
 from tests.helpers import BOUND, host
 
@@ -33,7 +32,7 @@ SWEEPS = {
 
 def sweep(cuda, first, step, count, text=SOURCE):
     """Return the largest error, and the counts of zeros and of non-finite values."""
-    blocks = 2048 if cuda.name == "gpu" else 1
+    blocks = 1 if cuda.software else 2048
     results = cuda.xp.empty((blocks * 256, 4), np.float64)
     arguments = (*map(np.uint64, (first, step, count)), results)
     cuda.xp.RawKernel(text, "sweep")((blocks,), (256,), arguments)
@@ -46,7 +45,7 @@ def sweep(cuda, first, step, count, text=SOURCE):
 def test_within_the_bound_finite_and_never_zero(cuda, name):
     first, step, count = SWEEPS[name]
     parts = [(first, step, count)]
-    if cuda.name == "standin":
+    if cuda.software:
         few = 1 << 17
         last = first + (count - few) * step
         parts = [(first, step, few), (last, step, few), (first, step * (count // few - 1), few)]
@@ -59,8 +58,3 @@ def test_the_sweep_finds_an_unrepaired_end(cuda):
     broken = SOURCE.replace("key < kEdge", "false")
     assert sweep(cuda, 0, ANGLES, 4096, broken)[2] > 0
     assert sweep(cuda, (RADII - 2**20) * ANGLES, ANGLES, 4096, broken)[0] > BOUND["float32"]
-
-
-def test_the_sweep_compiles_for_a_gpu():
-    pytest.importorskip("cupy_backends")
-    assert compile_cubin(SOURCE, 90)[0].startswith(b"\x7fELF")

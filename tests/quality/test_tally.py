@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 import gpugauss
-from bench.nvrtc import compile_cubin, local_bytes
-from gpugauss.quality import device, repeats, survey
+from gpugauss.quality import repeats, survey
 from gpugauss.quality.tally import BINS, ZERO_BIN
-from tests.helpers import REAL_DTYPES, host
+from tests.helpers import REAL_DTYPES, host, pool_growth
 from tests.quality.samplers import right, with_a_copy
-from tests.standin import memory
 
 
 def tally(samples, loc=0, scale=1):
@@ -105,11 +103,12 @@ def test_check_waits_for_the_stream_that_is_filling_the_array(cuda):
         assert gpugauss.check(cuda.rng(1).standard_normal(10**5, "float32")).passed
 
 
-def test_device_memory_does_not_grow(standin, small_chunks):
-    gpugauss.check(standin.rng(1).lazy_normal(size=10, dtype="float32"))
-    memory.Usage.peak = before = memory.Usage.now
-    assert gpugauss.check(standin.rng(1).lazy_normal(size=1 << 18, dtype="float32")).passed
-    assert memory.Usage.peak - before - 8 * repeats.CAPACITY < 2 << 16
+def test_device_memory_does_not_grow(pooled, small_chunks):
+    def check():
+        assert gpugauss.check(pooled.rng(1).lazy_normal(size=1 << 18, dtype="float32")).passed
+
+    check()
+    assert pool_growth(pooled, check) - 8 * repeats.CAPACITY < 2 << 16
 
 
 def test_host_memory_does_not_grow():
@@ -123,8 +122,8 @@ def test_host_memory_does_not_grow():
     assert peak(1 << 24) < 1.5 * peak(1 << 21)
 
 
-def test_a_trillion_samples(gpu):
-    report = gpugauss.check(gpu.rng(1).lazy_normal(size=10**12, dtype="float32"))
+def test_a_trillion_samples(card):
+    report = gpugauss.check(card.rng(1).lazy_normal(size=10**12, dtype="float32"))
     assert report.passed and report.samples == 10**12, report
 
 
@@ -164,10 +163,3 @@ def test_other_host_inputs():
 def test_bad_input(arguments, error, message):
     with pytest.raises(error, match=message):
         gpugauss.check(*arguments)
-
-
-@pytest.mark.parametrize("arch", [75, 80, 86, 89, 90, 100, 120])
-def test_kernel_compiles_without_spills(arch):
-    pytest.importorskip("cupy_backends")
-    for dtype in map(np.dtype, REAL_DTYPES):
-        assert local_bytes(compile_cubin(device.kernel_source(dtype), arch)[1]) == 0
