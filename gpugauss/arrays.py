@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import dtypes
+from gpugauss import dtypes, tensors
 from gpugauss.backend import Backend, Borrowed
 from gpugauss.dtypes import Array
 
@@ -14,20 +14,9 @@ DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
 
-def is_tensor(array: object) -> bool:
-    torch = sys.modules.get("torch")  # Never imported here: a tensor implies that it is loaded.
-    return torch is not None and isinstance(array, torch.Tensor)
-
-
 def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
     torch = sys.modules["torch"]
-    if tensor.layout != torch.strided or tensor.device.type not in ("cpu", "cuda"):
-        raise TypeError(
-            f"{name} must be a dense tensor on the CPU or a CUDA device,"
-            f" not {tensor.layout} on {tensor.device}"
-        )
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(f"{name} is a lazily conjugated or negated tensor; resolve it first")
+    tensors.require_plain(tensor, name)
     if tensor.is_cuda:
         borrowed = backend.borrow(tensor, name)
     elif tensor.dtype == torch.bfloat16:
@@ -36,8 +25,7 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
         )
     else:
         borrowed = Borrowed(tensor.detach().numpy())
-    written = functools.partial(torch.autograd.graph.increment_version, tensor)
-    return borrowed._replace(written=written)
+    return borrowed._replace(written=functools.partial(tensors.mark_written, tensor))
 
 
 def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
@@ -48,7 +36,7 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
         return None
     if isinstance(array, backend.array_type):
         return backend.borrow(array, name)
-    if is_tensor(array):
+    if tensors.is_tensor(array):
         return _borrow_tensor(array, name, backend)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
         # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
@@ -79,8 +67,8 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
         )
     if borrowed.read_only:
         raise ValueError(f"out is read-only (a {type(out).__name__})")
-    if borrowed.written and out.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError("out requires grad; fill it under torch.no_grad()")
+    if borrowed.written:
+        tensors.require_writable(out)
     array = borrowed.array
     if not array.flags.c_contiguous and array.size and _overlaps_itself(array):
         raise ValueError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")

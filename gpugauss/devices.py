@@ -7,6 +7,7 @@ import warnings
 from gpugauss.backend import Backend
 from gpugauss.cpu.backend import CPU
 from gpugauss.cuda import detect
+from gpugauss.cuda.graphs import CaptureError
 
 
 @functools.cache
@@ -33,6 +34,8 @@ def backend_or_cpu(request: str) -> Backend:
     """Return the back end for a pickle, which must open on any machine."""
     try:
         return backend(request)
+    except CaptureError:
+        raise
     except RuntimeError as error:
         warnings.warn(f"{error}; continuing on the CPU", RuntimeWarning, stacklevel=3)
         return CPU

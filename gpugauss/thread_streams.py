@@ -70,8 +70,9 @@ class KernelStreams(Streams, np.void):  # type: ignore[misc]
         """Return the struct in device memory, for ElementwiseKernel, which takes only arrays."""
         if self._slot is not None:
             return self._slot
-        self._backend.admit(Stream.capture_refusal)
-        return self._backend.gpu.upload(np.frombuffer(self.tobytes(), np.uint64))
+        with self._backend.session(None, ()):
+            self._backend.admit(Stream.capture_refusal)
+            return self._backend.gpu.upload(np.frombuffer(self.tobytes(), np.uint64))
 
     def __deepcopy__(self, memo: object) -> "KernelStreams":
         return self

@@ -3,8 +3,11 @@
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+
+_this_thread = threading.local()
 
 
 def cores() -> int:
@@ -13,9 +16,18 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def executor(threads: int | None) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "gpugauss", setattr, (_this_thread, "is_helper", True))
+
+
+def is_helper() -> bool:
+    """Return whether this thread is one of our own."""
+    return hasattr(_this_thread, "is_helper")
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gpugauss")
+    return executor(os.cpu_count())
 
 
 if hasattr(os, "register_at_fork"):

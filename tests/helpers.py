@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,6 +86,18 @@ def refused(rng, error, match):
     assert rng.state == before
 
 
+@contextlib.contextmanager
+def capture(cuda, non_blocking=True):
+    """Yield an object whose `replay` runs the captured graph on the then current stream."""
+    stream, graph = cuda.xp.cuda.Stream(non_blocking=non_blocking), SimpleNamespace()
+    with stream:
+        stream.begin_capture(cuda.xp.cuda.runtime.streamCaptureModeGlobal)  # as strict as PyTorch
+        try:
+            yield graph
+        finally:
+            graph.replay = stream.end_capture().launch
+
+
 def pool_growth(cuda, call):
     pool = cuda.xp.get_default_memory_pool()
     pool.free_all_blocks()
@@ -97,7 +110,7 @@ def python(code, **environment):
     """Return what a new process prints. It must succeed, and warn of nothing."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert not (result.returncode or result.stderr), result.stderr
     return result.stdout.strip()
 
 

@@ -1,6 +1,5 @@
 """CUDA graphs: a replay continues the stream, or the capture is refused."""
 
-import contextlib
 import copy
 import gc
 import pickle
@@ -10,23 +9,10 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.cuda import capturable
-from tests.helpers import assert_same, host, refused
+from tests.helpers import assert_same, capture, host, python, refused
 
 FIRST_NORMALS = """extern "C" __global__ void first(gpugauss::Streams streams, float* out) {
   out[threadIdx.x] = streams[threadIdx.x].normal(); }"""
-
-
-@contextlib.contextmanager
-def capture(cuda, non_blocking=True):
-    """Yield an object whose `replay` runs the captured graph on the then current stream."""
-    stream, graph = cuda.xp.cuda.Stream(non_blocking=non_blocking), SimpleNamespace()
-    with stream:
-        stream.begin_capture()
-        try:
-            yield graph
-        finally:
-            graph.replay = stream.end_capture().launch
 
 
 @pytest.mark.parametrize(
@@ -102,8 +88,8 @@ def test_streams_from_a_capture_name_the_last_replay(cuda):
         assert streams.generator(9).random() == twin.streams().generator(9).random()
 
 
-def test_a_capture_can_outgrow_the_slots_set_aside(cuda):
-    rng, count = cuda.rng(5, capturable=True), capturable.SLOTS + 1
+def test_a_capture_takes_thousands_of_streams(cuda):
+    rng, count = cuda.rng(5, capturable=True), 4097
     with capture(cuda) as graph:
         made = [rng.streams() for _ in range(count)]
     graph.replay()
@@ -210,3 +196,121 @@ def test_a_tensor_outside_cupys_capture_is_refused(cuda, torch):
     rng, tensor = cuda.rng(13, capturable=True), torch.empty((8,), device="cuda")
     with capture(cuda), pytest.raises(RuntimeError, match="outside the graph"):
         rng.standard_normal(out=tensor)
+
+
+def test_a_torch_graph_holds_what_a_draw_allocates(cuda, torch):
+    rng, twin = cuda.rng(14, capturable=True), cuda.rng(14)
+    x, y, graph = cuda.xp.zeros(70_001), cuda.xp.zeros(70_001), torch.cuda.CUDAGraph()
+    pool = cuda.xp.get_default_memory_pool()
+    before = pool.total_bytes()
+    with torch.cuda.graph(graph), cuda.xp.cuda.Stream.from_external(torch.cuda.current_stream()):
+        rng.normal(rng.standard_normal(x.size), out=x)
+        rng.normal(x[::-1], out=x)
+    assert cuda.software or pool.total_bytes() == before  # The stand-in allocates through CuPy.
+    pool.free_all_blocks()
+    for _ in range(2):
+        graph.replay()
+        twin.normal(twin.standard_normal(y.size), out=y)
+        assert_same(x, twin.normal(y[::-1], out=y))
+
+
+EAGER_CALLS = {
+    "a new array": lambda rng, x: rng.standard_normal(300_007),
+    "out": lambda rng, x: rng.standard_normal(out=x),
+    "an overlap": lambda rng, x: rng.normal(x[::-1], out=x),
+    "a scalar": lambda rng, x: rng.normal(),
+    "host parameters": lambda rng, x: rng.normal(np.arange(70_000)),
+    "a host array": lambda rng, x: rng.standard_normal(out=np.empty(3 << 19)),
+    "the state": lambda rng, x: copy.copy(rng).random(3),
+    "a new state": lambda rng, x: setattr(rng, "state", rng.state) or rng.random(3),
+    "streams": lambda rng, x: rng.streams().generator(3).random(3),
+    "a lazy array": lambda rng, x: rng.lazy_normal(size=(99, 99))[:, 3],
+    "a check": lambda rng, x: gpugauss.check(rng.standard_normal(999))["mean"].observed,
+    "a batch": lambda rng, x: gpugauss.BatchGenerator([1, 2]).standard_normal(9),
+    "cuBLAS": lambda rng, x: rng.multivariate_normal(np.zeros(17), np.eye(17), 2),
+}
+
+
+@pytest.mark.parametrize("call", EAGER_CALLS.values(), ids=EAGER_CALLS)
+@pytest.mark.parametrize("capturable", [False, True])
+def test_eager_calls_on_another_stream_leave_a_capture_whole(cuda, call, capturable):
+    xp, rng, twin = cuda.xp, cuda.rng(15, capturable=capturable), cuda.rng(15)
+    captured = rng if capturable else cuda.rng(16, capturable=True)
+    other = xp.cuda.Stream(non_blocking=True)
+    x, y, out = xp.zeros(999), xp.zeros(999), xp.zeros(5)
+    xp.cuda.runtime.deviceSynchronize()
+    with capture(cuda) as graph:
+        captured.standard_normal(out=out)
+        with other:
+            result = call(rng, x)
+    other.synchronize()
+    graph.replay()
+    assert_same(result, call(twin, y))
+    assert_same(out, (twin if capturable else cuda.rng(16)).standard_normal(5))
+
+
+def test_an_eager_draw_follows_a_replay_on_any_stream(cuda):
+    rng, out = cuda.rng(17, capturable=True), cuda.xp.empty(4)
+    with capture(cuda) as graph:
+        rng.standard_normal(out=out)
+    expected = host(cuda.rng(17).standard_normal((6, 4)))
+    for turn in range(3):
+        graph.replay(cuda.xp.cuda.Stream(non_blocking=True))
+        assert_same(rng.standard_normal(4), expected[2 * turn + 1])
+
+
+def test_branches_of_one_capture_take_turns(cuda):
+    rng, outs = cuda.rng(18, capturable=True), cuda.xp.empty((2, 1 << 16))
+    side = cuda.xp.cuda.Stream(non_blocking=True)
+    with capture(cuda) as graph:
+        trunk = cuda.xp.cuda.get_current_stream()
+        side.wait_event(trunk.record())
+        with side:
+            rng.standard_normal(out=outs[0])
+        rng.standard_normal(out=outs[1])  # Nothing else joins the branch.
+    graph.replay()
+    assert_same(outs, cuda.rng(18).standard_normal(outs.shape))
+
+
+def test_a_capture_after_one_whose_stream_is_gone(cuda):
+    rng, out, streams = cuda.rng(19, capturable=True), cuda.xp.empty(5), cuda.xp.cuda.Stream
+    pointer = cuda.xp.cuda.runtime.streamCreateWithFlags(cuda.xp.cuda.runtime.streamNonBlocking)
+    with streams.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, pointer))) as foreign:
+        foreign.begin_capture()
+        rng.standard_normal(out=out)
+        first = foreign.end_capture()
+    cuda.xp.cuda.runtime.streamDestroy(pointer)
+    with capture(cuda) as second:
+        rng.standard_normal(out=out)
+    first.launch(), second.replay()
+    assert_same(out, cuda.rng(19).standard_normal(10)[5:])
+
+
+OLD_DRIVER = """
+    import cupy, gpugauss, pytest
+    x, stream = cupy.zeros(9), cupy.cuda.Stream(non_blocking=True)
+
+    def captured(call):
+        with stream:
+            stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+            try:
+                call()
+            finally:
+                stream.end_capture().launch()
+
+    def refused_only_at_first(call):
+        with pytest.raises(RuntimeError, match="graph capture: .*before CUDA 12.3"):
+            captured(call)
+        call()
+        captured(call)
+
+    refused_only_at_first(gpugauss.default_rng)
+    rng = gpugauss.default_rng(1, capturable=True)
+    refused_only_at_first(lambda: rng.normal(x, out=x))
+    refused_only_at_first(lambda: rng.normal(x[::-1], out=x))
+    print(rng.standard_normal() == gpugauss.default_rng(1).standard_normal(37)[-1])
+"""
+
+
+def test_an_old_driver_cannot_load_a_kernel_in_a_capture(software):
+    assert python(OLD_DRIVER, SOFTGPU_DRIVER="12020") == "True"

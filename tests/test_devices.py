@@ -2,10 +2,12 @@
 
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 import warnings
 
+import numpy as np
 import pytest
 
 import gpugauss
@@ -128,3 +130,53 @@ def test_the_cpu_works_after_a_fork():
 def test_imports_stay_light(code, unwanted):
     check = f"import sys; {code}; assert not set({unwanted.split()}) & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True).stderr == b""
+
+
+def test_our_threads_make_no_context_on_another_gpu(software, tmp_path):
+    code = f"""
+        import ctypes, cupy, numpy, gpugauss
+        from gpugauss.cuda import transfer
+        from gpugauss.files import formats
+        transfer.BUFFER_BYTES = formats.BINARY_BLOCK_BYTES = 4096
+        cupy.cuda.Device(1).use()
+        rng = gpugauss.default_rng(1)
+        rng.standard_normal(out=numpy.empty(200_000))
+        rng.lazy_normal(size=20_000).save({str(tmp_path / "z.bin")!r})
+        print(rng.device, bin(ctypes.CDLL("libcuda.so.1").softgpuContexts()))"""
+    assert python(code) == "cuda:1 0b10"
+
+
+def test_a_draw_keeps_the_callers_stream(software):
+    stream, rng = software.xp.cuda.Stream(non_blocking=True), software.rng(1)
+    stream.use()
+    try:
+        rng.standard_normal(out=np.empty(5))
+        assert software.xp.cuda.get_current_stream().ptr == stream.ptr
+    finally:
+        software.xp.cuda.Stream.null.use()
+
+
+def test_an_old_card_is_told_to_change_its_cupy(software):
+    code = """
+        import gpugauss
+        try:
+            gpugauss.default_rng(device="cuda")
+        except RuntimeError as error:
+            print(error)"""
+    advice = 'V100 or older card.*pip uninstall cupy-cuda13x; then .*pip install "cupy-cuda12x'
+    assert re.search(advice, python(code, SOFTGPU_ARCH="70"))
+
+
+@pytest.mark.parametrize(
+    ("installed", "needs_12", "advice"),
+    [
+        ("", False, r"^install the extra 'cuda13'.*V100 or older card, install the extra 'cuda12'"),
+        ("", True, r"^install the extra 'cuda12'[^;]*$"),
+        ("cupy-cuda12x", False, r"^install the extra 'cuda12'[^;]*$"),
+        ("cupy-cuda13x", False, r"^install the extra 'cuda13'[^;]*$"),
+        ("cupy-cuda13x", True, r"^first .* pip uninstall cupy-cuda13x; then .* extra 'cuda12'"),
+    ],
+)
+def test_advice_never_leaves_two_cupys(monkeypatch, installed, needs_12, advice):
+    monkeypatch.setattr(detect, "_is_installed", installed.__eq__)
+    assert re.search(advice, detect._remedy(needs_12))

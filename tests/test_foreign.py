@@ -1,13 +1,14 @@
 """Other libraries' arrays, and the streams that their owners work on."""
 
 import ctypes
+import warnings
 
 import numpy as np
 import pytest
 
 import gpugauss
 from gpugauss.cuda import foreign
-from tests.helpers import assert_same, host, refused
+from tests.helpers import assert_same, capture, host, refused
 
 
 class Interface:
@@ -177,3 +178,140 @@ def test_dlpack_on_the_host(machine):
     array.flags.writeable = False
     with refused(rng, ValueError, "out is read-only"):
         rng.standard_normal(out=Dlpack(array))
+
+
+class Unfinished:
+    """Like a JAX array, it is still being made on a stream that its interface does not name."""
+
+    def __init__(self, cuda, version=2, on_null_stream=False):
+        self.stream = cuda.xp.cuda.Stream(null=on_null_stream, non_blocking=not on_null_stream)
+        self.array, self.expected = cuda.xp.zeros(5000), expected(cuda, 5000, "float64")
+        with self.stream:
+            cuda.rng(2).standard_normal(1000 if cuda.software else 10**9, "float32")  # a delay
+            cuda.rng(1).standard_normal(out=self.array)
+        self.__cuda_array_interface__ = self.array.__cuda_array_interface__ | {"version": version}
+        self.__cuda_array_interface__["stream"] = None
+
+
+class UnfinishedWithDlpack(Unfinished):
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        with self.stream:
+            return self.array.__dlpack__(**options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [Unfinished, UnfinishedWithDlpack, lambda cuda: Unfinished(cuda, 3, on_null_stream=True)],
+    ids=["version 2", "version 2 and DLPack", "the null stream"],
+)
+def test_a_producer_that_names_no_stream_is_waited_for(cuda, make):
+    with cuda.xp.cuda.Stream(non_blocking=True):
+        cuda.rng(3).normal(cuda.xp.zeros(5000), 0)  # Compiling would give the producer time.
+        gpugauss.check(cuda.xp.zeros(5000))
+        with cuda.xp.cuda.Stream.null:
+            loc = make(cuda)
+        assert_same(cuda.rng(3).normal(loc, 0), loc.expected)
+        with cuda.xp.cuda.Stream.null:
+            samples = make(cuda)
+        assert gpugauss.check(samples).passed
+        with cuda.xp.cuda.Stream.null:
+            out = make(cuda)
+        cuda.rng(3).normal(7, 0, out=out)
+    out.stream.synchronize()
+    assert (host(out.array) == 7).all()
+
+
+def test_such_a_producer_leaves_a_capture_whole(cuda):
+    rng, out = cuda.rng(3, capturable=True), cuda.xp.zeros(5000)
+    silent, exporting = Unfinished(cuda), UnfinishedWithDlpack(cuda)
+    with capture(cuda) as graph:
+        with pytest.raises(RuntimeError, match="graph capture: loc names no stream"):
+            rng.normal(silent, 0, out=out)
+        rng.normal(exporting, 0, out=out)
+        rng.normal(Dlpack(out), 0, out=out)  # a producer within the capture
+    graph.replay()
+    assert_same(out, exporting.expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_jax_arrays_are_waited_for(card, monkeypatch, dtype):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("this JAX has no CUDA")
+
+    @jax.jit
+    def slowly(value):
+        square = jax.numpy.eye(4096) * value
+        power = jax.lax.fori_loop(0, 50, lambda _, m: m @ square / value, square)
+        return jax.numpy.round(power.diagonal()).astype(dtype)
+
+    for value in 1.0, 2.0, 4.0, 8.0:
+        assert (host(card.rng(1).normal(slowly(value), 0)) == value).all()
+
+
+def test_an_interface_with_a_null_address_is_refused(cuda):
+    rng, array = cuda.rng(1), Interface(cuda.xp.zeros(4))
+    array.__cuda_array_interface__["data"] = (0, False)
+    with refused(rng, ValueError, "out has no memory"):
+        rng.standard_normal(out=array)
+
+
+def assert_refused_everywhere(rng, tensor, error=ValueError, match="no memory of its own"):
+    for name, call in (
+        ("out", lambda: rng.standard_normal(out=tensor)),
+        ("out", lambda: rng.normal(tensor, 0.1, out=tensor)),
+        ("scale", lambda: rng.normal(0, tensor)),
+        ("loc", lambda: rng.lazy_normal(tensor)),
+        ("mean", lambda: rng.multivariate_normal(tensor, np.eye(8))),
+        ("samples", lambda: gpugauss.check(tensor)),
+    ):
+        with refused(rng, error, f"{name} .*{match}"):
+            call()
+
+
+@pytest.mark.parametrize("size", [0, 28])
+def test_a_device_tensor_with_too_little_storage_is_refused(cuda, torch, size):
+    tensor = torch.empty((8,), device="cuda")
+    tensor.untyped_storage().resize_(size)
+    assert_refused_everywhere(cuda.rng(1), tensor)
+
+
+def test_tensors_with_no_memory_are_refused(machine):
+    torch, rng = pytest.importorskip("torch"), machine.rng(1)
+    from torch._subclasses import FakeTensorMode
+
+    freed, short = torch.zeros(16)[8:], torch.zeros(16)[::2]
+    freed.untyped_storage().resize_(0)
+    short.untyped_storage().resize_(59)
+    with FakeTensorMode():
+        fakes = [torch.empty(8, device=device) for device in ("cpu", "cuda")]
+    for tensor in freed, short, torch._efficientzerotensor(8), *fakes:
+        assert_refused_everywhere(rng, tensor)
+    torch.vmap(lambda row: assert_refused_everywhere(rng, row) or row)(torch.zeros(2, 8))
+    with warnings.catch_warnings(action="ignore"):  # PyTorch calls them a prototype.
+        nested = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
+    assert_refused_everywhere(rng, nested, TypeError, "not a nested one")
+    assert rng.standard_normal(out=torch.zeros(0, 3).T).shape == (3, 0)
+
+
+def test_a_dtensor_is_refused_and_its_shard_is_filled(machine, monkeypatch):
+    torch, rng = pytest.importorskip("torch"), machine.rng(1)
+    from torch.distributed.tensor import DeviceMesh, DTensor, Shard
+
+    on_card = machine.device == "cuda" and torch.cuda.is_available() and not machine.software
+    device = "cuda" if on_card else "cpu"
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    try:
+        shard = torch.zeros(8, device=device)
+        tensor = DTensor.from_local(shard, DeviceMesh(device, [0]), [Shard(0)], run_check=False)
+        assert_refused_everywhere(rng, tensor, match="DTensor with no memory.*to_local")
+        rng.standard_normal(out=tensor.to_local())
+    finally:
+        torch.distributed.destroy_process_group()
+    assert shard.tolist() == expected(machine, 8).tolist()

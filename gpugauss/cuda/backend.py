@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from gpugauss import dtypes, lcg, product
-from gpugauss.backend import NO_SESSION, Borrowed
+from gpugauss.backend import Borrowed
 from gpugauss.cuda import foreign, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
+from gpugauss.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_queue
 from gpugauss.cuda.launch import Launcher
 from gpugauss.cuda.tables import box_muller_table
 from gpugauss.cuda.transfer import Transfer
@@ -26,25 +27,10 @@ FORKED = (
     "CUDA was started before this process was forked, and does not survive a fork;"
     " start workers with the method 'spawn', or use device='cpu'"
 )
-_OUTSIDE = "it would run on a stream outside the graph, once and not on each replay"
 
 _FLOAT = frozenset((float,))
 _QUICK_SAMPLES = 1 << 32
 UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in blocks.
-
-
-def _refuse(reason: str) -> RuntimeError:
-    return RuntimeError(f"this call is refused during CUDA graph capture: {reason}")
-
-
-def torch_is_capturing() -> bool:
-    """Under torch.cuda.graph, CuPy's current stream reports no capture."""
-    torch = sys.modules.get("torch")
-    return (
-        torch is not None
-        and torch.cuda.is_initialized()
-        and torch.cuda.is_current_stream_capturing()
-    )
 
 
 class CudaBackend:
@@ -55,7 +41,9 @@ class CudaBackend:
         self.forked = False
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)
-        with gpu.selected():
+        # CuPy loads a kernel for the first copy of each layout.
+        self._admit_copy = functools.lru_cache(maxsize=1024)(lambda *_: gpu.admit_load())
+        with gpu.entered():
             self.move_kernel("Advance")  # Shows that NVRTC works, and suits the driver.
             self._box_muller = self._constant(box_muller_table())
             self.launcher = Launcher(gpu, self._tables(lcg.word_jumps()))
@@ -68,7 +56,7 @@ class CudaBackend:
     def _constant(self, table: HostArray) -> int:
         """Return the address of a copy that every queue can read from now on."""
         # On a queue of its own, since the current one may be capturing.
-        with self.gpu.selected(), self.keep(self.gpu.new_queue()):
+        with self.gpu.entered(), self.keep(self.gpu.new_queue()):
             return int(self.keep(self.gpu.upload(table, wait=True)).data.ptr)
 
     def _tables(self, jumps: HostArray) -> bytes:
@@ -79,10 +67,10 @@ class CudaBackend:
         self._kept.append(resource)
         return resource
 
-    def is_current(self) -> bool:
+    def _entered(self) -> contextlib.AbstractContextManager[None]:
         if self.forked:
             raise RuntimeError(FORKED)
-        return self.gpu.current_device() == self.gpu.index
+        return self.gpu.entered()
 
     def quick_draw(
         self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
@@ -93,12 +81,13 @@ class CudaBackend:
             type(source) is not Stream
             or recipe.dimension
             or count > _QUICK_SAMPLES
-            or not self.is_current()
-            or gpu.is_capturing(gpu.current_queue()) is not False
-            or torch_is_capturing()
+            or self.forked
+            or gpu.current_device() != gpu.index
+            or gpu.sees_capture()
         ):
             return None
-        out = gpu.empty(shape, recipe.dtype)
+        with gpu.entered():
+            out = gpu.empty(shape, recipe.dtype)
         span = source.reserve(recipe.method, count)
         try:
             self.launcher.launch_dense(recipe, span, parameters, count, out.data.ptr)
@@ -113,14 +102,13 @@ class CudaBackend:
         for item in (*inputs, out):
             if item and (item.queue or item.unordered):
                 return self._ordered(out, inputs)
-        return NO_SESSION if self.is_current() else self._ordered(out, inputs)
+        return self._entered()
 
     @contextlib.contextmanager
     def _ordered(self, out: Borrowed | None, inputs: Sequence[Borrowed]) -> Iterator[None]:
         gpu = self.gpu
         with contextlib.ExitStack() as stack:
-            if not self.is_current():
-                stack.enter_context(gpu.selected())
+            stack.enter_context(self._entered())
             queue = outer = gpu.current_queue()
             if out and out.queue and out.queue.ptr != outer.ptr:
                 queue = stack.enter_context(out.queue)
@@ -134,7 +122,7 @@ class CudaBackend:
                 elif any(
                     gpu.is_capturing(q) is not False for q in (queue, outer, *others.values())
                 ):
-                    raise _refuse(f"{_OUTSIDE}; draws in a graph also need capturable=True")
+                    raise CaptureError(f"{OUTSIDE}; draws in a graph also need capturable=True")
             for other in others.values():
                 gpu.order(other, queue)
             yield
@@ -148,29 +136,44 @@ class CudaBackend:
         if capturing is False and not torch_is_capturing():
             return False
         if refusal or not capturing:
-            raise _refuse(refusal or _OUTSIDE)
+            raise CaptureError(refusal or OUTSIDE)
         return True
 
     def borrow(self, array: object, name: str) -> Borrowed:
-        self.is_current()
-        return foreign.borrow(self.gpu, array, name)
+        with self._entered():
+            return foreign.borrow(self.gpu, array, name)
+
+    def _is_in_torch_graph(self) -> bool:
+        return torch_is_capturing() and torch_queue(self.gpu.index) == self.gpu.current_queue().ptr
 
     def empty(self, shape: Shape, dtype: Dtype) -> Array:
         dtypes.check_addressable(shape, dtype)
-        return self.gpu.empty(shape, dtype)
+        if not self._is_in_torch_graph():
+            return self.gpu.empty(shape, dtype)
+        # PyTorch holds what it allocates in a capture for as long as the graph lives.
+        torch, size = sys.modules["torch"], math.prod(shape) * dtype.itemsize
+        owner = torch.empty((size,), dtype=torch.uint8, device=self.name)
+        return self.gpu.wrap(owner.data_ptr(), shape, dtype, None, owner, self.gpu.index)
+
+    def scratch(self, shape: Shape, dtype: Dtype) -> Array:
+        """Return memory that the caller never sees, and so cannot hold for a graph."""
+        array = self.empty(shape, dtype)
+        return self.keep(array) if self.admit(None) and not self._is_in_torch_graph() else array
 
     def copy(self, array: Array) -> Array:
-        copy = array.copy()
-        return self.keep(copy) if self.admit(None) else copy
+        self._admit_copy(array.dtype, array.shape, array.strides)
+        copy = self.scratch(array.shape, array.dtype)
+        copy[...] = array
+        return copy
 
     def to_host(self, array: Array) -> HostArray:
         if isinstance(array, np.ndarray):
             return array
-        with self.gpu.selected():
+        with self.gpu.entered():
             return self.gpu.download(array)
 
     def wait(self) -> None:
-        with self.gpu.selected():
+        with self.gpu.entered():
             self.gpu.synchronize()
 
     def fill(self, job: Job, out: Array) -> None:

@@ -1,7 +1,6 @@
 """A position kept on the device, where a replayed CUDA graph reads and moves it."""
 
 import contextlib
-import functools
 import math
 import struct
 import threading
@@ -12,7 +11,8 @@ import numpy as np
 
 from gpugauss import lcg
 from gpugauss.backend import Backend
-from gpugauss.cuda.backend import CudaBackend, torch_is_capturing
+from gpugauss.cuda import driver
+from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.launch import kind_number
 from gpugauss.dtypes import UINT64, Array, Shape
 from gpugauss.job import Job, Span
@@ -25,48 +25,14 @@ _POSITION = struct.Struct("32sII")
 _SLOT_WORDS = 8  # the size of the kernels' Streams
 _SYNCHRONISES = "it would have to wait for the position on the device"
 _UNREAD = Lcg(0, 1)
-SLOTS = 4096
-
-
-class _Slots:
-    """Memory for the Streams made during capture, set aside early: PyTorch forbids cudaMalloc then.
-
-    A slot is never used twice, because its graph may be replayed at any time.
-    """
-
-    def __init__(self, backend: CudaBackend) -> None:
-        self._backend = backend
-        self._lock = threading.Lock()
-        self._memory: Array = None
-        self._left = 0
-
-    def _renew(self) -> None:
-        self._memory = self._backend.keep(self._backend.gpu.empty((SLOTS, _SLOT_WORDS), UINT64))
-        self._left = SLOTS
-
-    def top_up(self) -> None:
-        with self._lock:
-            if self._left < SLOTS // 2:
-                self._renew()
-
-    def take(self) -> Array:
-        with self._lock:
-            if not self._left and torch_is_capturing():
-                raise RuntimeError(
-                    f"captures have used the {SLOTS // 2} or more streams() calls set aside for"
-                    " them; any draw outside a capture sets aside more"
-                )
-            if not self._left:
-                self._renew()
-            self._left -= 1
-            return self._memory[self._left]
-
-
-_slots = functools.cache(_Slots)
 
 
 class DeviceStream:
-    """Offers what `Stream` does. It serves one queue at a time, and orders a change of queue."""
+    """Offers what `Stream` does, on any queue, in the order of the calls and replays.
+
+    Events alone keep that order. A wait for the whole device would destroy any open capture, and
+    an earlier queue may be gone.
+    """
 
     capture_refusal: str | None = None
 
@@ -75,42 +41,42 @@ class DeviceStream:
         self._gpu = gpu = backend.gpu
         self._lock = threading.RLock()
         self._is_kept = False
+        self._capture: int | None = None  # the latest capture that it has been in
         with backend.session(None, ()):
             backend.admit("make a capturable generator before the capture begins")
             backend.stream_tables()
             backend.move_kernel("DeriveStreams")
-            _slots(backend).top_up()
             self._memory = gpu.empty((_POSITION.size // 8,), UINT64)
-            self._queue, self._was_capturing = gpu.current_queue(), False
-            self._identity = gpu.identity(self._queue)
-            self._eager_done = gpu.new_event()
+            self._home = gpu.identity(gpu.current_queue())
+            self._called, self._captured, self._replayed = (gpu.new_event() for _ in range(3))
         self.seek(position)
 
-    def _order(self, queue: Any, capturing: bool) -> None:
-        gpu, last = self._gpu, self._queue
-        if not self._is_kept:  # CuPy would free the memory in order with its first queue alone.
-            self._backend.keep((self._memory, self._eager_done))
-            self._is_kept = True
-        if not capturing:
-            gpu.synchronize()  # Graphs may have been replayed on queues that we never saw.
-        elif self._was_capturing and gpu.is_capturing(last):
-            gpu.order(last, queue)  # two branches of one capture
-        else:
-            gpu.wait_in_graph(queue, self._eager_done)
-        self._queue, self._identity, self._was_capturing = queue, gpu.identity(queue), capturing
-
     @contextlib.contextmanager
-    def _turn(self, refusal: str | None = None) -> Iterator[bool]:
-        """Let the caller queue work on the position. Yields whether a graph is being captured."""
+    def _turn(self, refusal: str | None = None) -> Iterator[None]:
+        """Let the caller queue work on the position."""
+        gpu = self._gpu
         with self._lock, self._backend.session(None, ()):
-            capturing = self._backend.admit(refusal)
-            queue = self._gpu.current_queue()
-            if self._gpu.identity(queue) != self._identity or capturing != self._was_capturing:
-                self._order(queue, capturing)
-            yield capturing
+            capturing, queue = self._backend.admit(refusal), gpu.current_queue()
+            if not self._is_kept and (capturing or gpu.identity(queue) != self._home):
+                # CuPy would free the memory in order with its first queue alone.
+                self._backend.keep((self._memory, self._called, self._replayed))
+                self._is_kept = True
             if not capturing:
-                queue.record(self._eager_done)
-                _slots(self._backend).top_up()
+                queue.wait_event(self._called)
+                if self._capture is not None:
+                    queue.wait_event(self._replayed)
+                yield
+                queue.record(self._called)
+                return
+            capture = driver.capture_id(queue.ptr)
+            if capture == self._capture:
+                queue.wait_event(self._captured)  # The last call may be on another branch.
+            else:
+                gpu.wait_in_graph(queue, self._called)
+            yield
+            driver.record_in_graph(self._replayed.ptr, queue.ptr)
+            queue.record(self._captured)
+            self._capture = capture
 
     def _run(self, action: str, fields: bytes) -> None:
         argument = struct.pack("Q", self._memory.data.ptr) + fields
@@ -125,8 +91,6 @@ class DeviceStream:
     def read(self, memory: Array) -> bytes:
         """Wait for all that may still write to this device memory, and return it."""
         with self._turn(_SYNCHRONISES):
-            if self._is_kept:
-                self._gpu.synchronize()
             return self._gpu.download(memory).tobytes()
 
     def tell(self) -> Position:
@@ -139,8 +103,6 @@ class DeviceStream:
             position.lcg.packed, kind_number(spare), spare.words if spare else 0
         )
         with self._turn(_SYNCHRONISES):
-            if self._is_kept:
-                self._gpu.synchronize()
             self._memory[...] = self._gpu.upload(np.frombuffer(packed, np.uint64), wait=True)
 
     def advance(self, words: int) -> None:
@@ -177,11 +139,8 @@ class DeviceStream:
 
     def derive_streams(self) -> Array:
         """Queue the making of per-thread streams, and return the device memory that gets them."""
-        with self._turn() as capturing:
-            if capturing:
-                slot = _slots(self._backend).take()
-            else:
-                slot = self._gpu.empty((_SLOT_WORDS,), UINT64)
+        with self._turn():
+            slot = self._backend.scratch((_SLOT_WORDS,), UINT64)
             self._run(
                 "DeriveStreams", struct.pack("Q", slot.data.ptr) + self._backend.stream_tables()
             )

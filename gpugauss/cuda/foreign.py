@@ -2,14 +2,14 @@
 
 import ctypes
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
-from gpugauss import arrays, dtypes
+from gpugauss import arrays, dtypes, tensors
 from gpugauss.backend import Borrowed
 from gpugauss.cuda.gpu import Gpu
+from gpugauss.cuda.graphs import CaptureError, torch_queue
 
 _LEGACY_STREAM = 1  # The exchange protocols name the null stream 1.
 
@@ -32,8 +32,46 @@ def _tensor(gpu: Gpu, tensor: Any) -> Borrowed:
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     index = tensor.device.index
     array = gpu.wrap(tensor.data_ptr(), tuple(tensor.shape), dtype, strides, tensor, index)
-    queue = sys.modules["torch"].cuda.current_stream(index).cuda_stream
-    return Borrowed(array, gpu.foreign_queue(queue))
+    return Borrowed(array, gpu.foreign_queue(torch_queue(index)))
+
+
+def _export(owner: Any, queue: int) -> object:
+    try:
+        return owner.__dlpack__(stream=queue or _LEGACY_STREAM, max_version=(1, 0))
+    except TypeError:  # a producer from before DLPack 1.0
+        return owner.__dlpack__(stream=queue or _LEGACY_STREAM)
+
+
+def _ordered_capsule(gpu: Gpu, owner: Any) -> object:
+    """Export by DLPack, which has the current queue wait for the owner's earlier work."""
+    queue = gpu.current_queue()
+    if not gpu.sees_capture():
+        return _export(owner, queue.ptr)
+    # A capture is destroyed by a wait for work outside it, so a queue of our own waits instead.
+    side = gpu.new_queue()
+    capsule = _export(owner, side.ptr)
+    if not gpu.is_capturing(side):
+        side.synchronize()
+    elif gpu.is_capturing(queue):  # The owner works in the capture, and has made this a branch.
+        gpu.order(side, queue)
+    else:
+        gpu.order(side, gpu.foreign_queue(torch_queue(gpu.index)))
+    return capsule
+
+
+def _await_producer(gpu: Gpu, owner: Any, version: int, name: str) -> None:
+    """Order the draw after the work that made an array whose interface names no stream."""
+    if version >= 3:
+        # It claims to need no wait, but Numba says so of work on the null stream too.
+        null = gpu.foreign_queue(_LEGACY_STREAM)
+        if gpu.is_capturing(null) is False:
+            null.synchronize()
+    elif hasattr(owner, "__dlpack__"):  # as for JAX
+        _ordered_capsule(gpu, owner)
+    elif gpu.sees_capture():
+        raise CaptureError(f"{name} names no stream, so it would have to wait for the whole device")
+    else:
+        gpu.synchronize()
 
 
 def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) -> Borrowed:
@@ -42,8 +80,11 @@ def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) ->
     pointer, read_only = interface["data"]
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
     array = gpu.wrap(pointer, shape, dtype, interface.get("strides"), owner)
-    queue = interface.get("stream")
-    return Borrowed(array, queue and gpu.foreign_queue(queue), not queue, read_only)
+    _check_device(gpu, array.data.device_id, name)
+    if queue := interface.get("stream"):
+        return Borrowed(array, gpu.foreign_queue(queue), read_only=read_only)
+    _await_producer(gpu, owner, interface.get("version", 0), name)
+    return Borrowed(array, unordered=True, read_only=read_only)
 
 
 def _is_writable(capsule: object) -> bool:
@@ -59,11 +100,7 @@ def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
     if kind not in arrays.DLPACK_CUDA_DEVICES:
         raise TypeError(f"{name} is on neither the CPU nor a CUDA device (DLPack type {int(kind)})")
     _check_device(gpu, index, name)
-    queue = gpu.current_queue()
-    try:
-        capsule = owner.__dlpack__(stream=queue.ptr or _LEGACY_STREAM, max_version=(1, 0))
-    except TypeError:  # a producer from before DLPack 1.0
-        capsule = owner.__dlpack__(stream=queue.ptr or _LEGACY_STREAM)
+    capsule = _ordered_capsule(gpu, owner)
     read_only = not _is_writable(capsule)
     # DLPack orders only the owner's earlier work, so the draw must finish before it returns.
     return Borrowed(gpu.from_dlpack(capsule), unordered=True, read_only=read_only)
@@ -72,7 +109,7 @@ def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
 def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:
     if isinstance(owner, gpu.array_type):
         borrowed = Borrowed(owner)
-    elif arrays.is_tensor(owner):
+    elif tensors.is_tensor(owner):
         borrowed = _tensor(gpu, owner)
     elif (interface := getattr(owner, "__cuda_array_interface__", None)) is not None:
         borrowed = _interface(gpu, owner, interface, name)
@@ -80,6 +117,8 @@ def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:
         borrowed = _dlpack(gpu, owner, name)
     array = borrowed.array
     _check_device(gpu, array.data.device_id, name)
+    if array.size and not array.data.mem.ptr:
+        raise ValueError(f"{name} has no memory for its elements: its address is null")
     unit = array.itemsize // 2 if array.dtype.kind == "c" else array.itemsize
     if math.gcd(array.data.ptr, *array.strides) % unit:
         raise ValueError(f"{name} has elements at addresses that are no multiple of their size")

@@ -3,17 +3,20 @@
 A CUDA stream is called a queue here, to keep it apart from the stream of random words.
 """
 
-import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gpugauss import threads
+from gpugauss.cuda import driver
+from gpugauss.cuda.graphs import CaptureError, torch_is_capturing
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 
 Queue = Any
-Kernel = Callable[[tuple[int], tuple[int], tuple[Any, ...]], None]
+Kernel = Callable[..., None]  # of a grid, a block and the arguments
 
 # Even CUDA's own log1p and erfc leave products that the compiler could fuse in one loop and not
 # in another, and a value must not depend on the loop that computed it.
@@ -25,6 +28,7 @@ INITIALIZATION_ERROR = 3  # cudaErrorInitializationError, as after a fork
 _CAPTURE_IMPLICIT = 906  # cudaErrorStreamCaptureImplicit
 _PER_THREAD = 2  # cudaStreamPerThread
 _WAIT_EXTERNAL = 1  # cudaEventWaitExternal
+_LOADS_IN_CAPTURE = 12030  # the first driver that can load a kernel during a capture
 
 
 class _Handle:
@@ -35,6 +39,26 @@ class _Handle:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self._pointer
+
+
+class _Entered:
+    """This thread works on one device, and harms no capture that is open on another queue."""
+
+    def __init__(self, runtime: Any, index: int) -> None:
+        self._runtime, self._index = runtime, index
+        self._mode = driver.ModeCell(driver.RELAXED)
+
+    def __enter__(self) -> None:
+        self._outer = self._runtime.getDevice()
+        if self._outer != self._index:
+            self._runtime.setDevice(self._index)
+        driver.mode_exchanger()(self._mode)
+
+    def __exit__(self, *_: object) -> None:
+        driver.mode_exchanger()(self._mode)
+        # A new thread starts on device 0, and going back there would make a context on it.
+        if self._outer != self._index and not threads.is_helper():
+            self._runtime.setDevice(self._outer)
 
 
 class Cuda:
@@ -49,6 +73,10 @@ class Cuda:
         self.current_device: Callable[[], int] = self._runtime.getDevice
         self.device_count: Callable[[], int] = self._runtime.getDeviceCount
 
+    def capability(self, index: int) -> tuple[int, int]:
+        properties = self._runtime.getDeviceProperties(index)
+        return properties["major"], properties["minor"]
+
 
 class Gpu(Cuda):
     """One device."""
@@ -58,24 +86,38 @@ class Gpu(Cuda):
         self.index = index
         self.array_type: type = self._cupy.ndarray
         self.empty: Callable[[Shape, Dtype], Array] = self._cupy.ndarray
-        self._current_queue = self._cupy.cuda.get_current_stream
+        self.current_queue: Callable[[], Queue] = functools.partial(
+            self._cupy.cuda.get_current_stream, index
+        )
+        self.foreign_queue = functools.lru_cache(maxsize=64)(self._wrap_queue)
 
-    def selected(self) -> contextlib.AbstractContextManager[object]:
-        return self._cupy.cuda.Device(self.index)  # type: ignore[no-any-return]
+    def entered(self) -> _Entered:
+        """Return the context for anything that may allocate, wait or load a kernel."""
+        return _Entered(self._runtime, self.index)
 
     def describe(self) -> dict[str, str]:
         properties = self._runtime.getDeviceProperties(self.index)
         return {
             "name": properties["name"].decode(),
-            "compute capability": f"{properties['major']}.{properties['minor']}",
+            "compute capability": "{}.{}".format(*self.capability(self.index)),
             "memory": f"{properties['totalGlobalMem'] / 2**30:.1f} GiB",
             "CuPy": self.version,
             "NVRTC": "{}.{}".format(*self._cupy.cuda.nvrtc.getVersion()),
         }
 
+    def admit_load(self) -> None:
+        if self._runtime.driverGetVersion() < _LOADS_IN_CAPTURE and self.sees_capture():
+            raise CaptureError(
+                "it needs a new kernel, which a driver before CUDA 12.3 cannot load now;"
+                " make the same call once before the capture"
+            )
+
     def compile(self, source: str, name: str) -> Kernel:
         """Return the loaded function itself, which skips RawKernel's look-up on every launch."""
-        return self._cupy.RawKernel(source, name, COMPILE_OPTIONS).kernel  # type: ignore[no-any-return]
+        with self.entered():
+            self.admit_load()
+            kernel: Kernel = self._cupy.RawKernel(source, name, COMPILE_OPTIONS).kernel
+        return kernel
 
     # Memory
 
@@ -130,9 +172,6 @@ class Gpu(Cuda):
 
     # Queues
 
-    def current_queue(self) -> Queue:
-        return self._current_queue(self.index)
-
     def identity(self, queue: Queue) -> tuple[int, int]:
         """Return what tells queues apart. One handle names every thread's own default stream."""
         return queue.ptr, threading.get_ident() if queue.ptr == _PER_THREAD else 0
@@ -140,7 +179,7 @@ class Gpu(Cuda):
     def new_queue(self) -> Queue:
         return self._cupy.cuda.Stream(non_blocking=True)
 
-    def foreign_queue(self, pointer: int) -> Queue:
+    def _wrap_queue(self, pointer: int) -> Queue:
         return self._cupy.cuda.Stream.from_external(_Handle(pointer))
 
     def is_capturing(self, queue: Queue) -> bool | None:
@@ -151,6 +190,10 @@ class Gpu(Cuda):
             if error.status == _CAPTURE_IMPLICIT:
                 return None
             raise
+
+    def sees_capture(self) -> bool:
+        """Return whether CuPy's or PyTorch's current queue is in a capture, or held up by one."""
+        return self.is_capturing(self.current_queue()) is not False or torch_is_capturing()
 
     def new_event(self) -> Any:
         return self._cupy.cuda.Event(disable_timing=True)
@@ -163,4 +206,5 @@ class Gpu(Cuda):
         self._runtime.streamWaitEvent(queue.ptr, event.ptr, _WAIT_EXTERNAL)
 
     def synchronize(self) -> None:
+        """Wait for the whole device. This destroys any open capture, whatever its mode."""
         self._runtime.deviceSynchronize()

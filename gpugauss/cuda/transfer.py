@@ -54,7 +54,7 @@ class Transfer:
         def move(number: int) -> None:
             index = blocks[number]
             part = block_of(out, index)
-            with gpu.selected():
+            with gpu.entered():
                 lane = self._lane(max(BUFFER_BYTES, element_bytes))
                 with lane.queue:
                     made = gpu.wrap(

@@ -4,12 +4,12 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
+from gpugauss import threads
 from gpugauss.dtypes import Dtype, HostArray, Shape
 from gpugauss.files import atomic, formats
 from gpugauss.job import Blocks, Index
@@ -45,7 +45,7 @@ def _blocks(array: Readable, limit: int) -> Iterator[tuple[Index, HostArray]]:
         return index, array.read(index, buffers[number % 2, : math.prod(shape)].reshape(shape))
 
     block = make(0)  # on the caller's thread, where a CUDA graph capture is noticed
-    with ThreadPoolExecutor(1) as maker:
+    with threads.executor(1) as maker:
         for number in range(1, len(blocks)):
             following = maker.submit(make, number)
             yield block

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss import arrays, devices, dtypes
+from gpugauss import arrays, devices, dtypes, tensors
 from gpugauss.backend import Backend, Borrowed
 from gpugauss.cpu.backend import CPU
 from gpugauss.cuda.backend import CudaBackend
@@ -80,7 +80,8 @@ def of_chunks(
 def _backend_of(samples: Any) -> Backend:
     if isinstance(samples, LazyArray):
         return devices.backend(samples.device)
-    if arrays.is_tensor(samples):
+    if tensors.is_tensor(samples):
+        tensors.require_plain(samples, "samples")  # A fake one may name a GPU that is not there.
         return devices.backend(str(samples.device)) if samples.is_cuda else CPU
     if hasattr(samples, "__dlpack_device__"):
         kind, index = samples.__dlpack_device__()
@@ -91,7 +92,7 @@ def _backend_of(samples: Any) -> Backend:
 def _borrowed(samples: Any, backend: Backend) -> Borrowed:
     if isinstance(samples, np.ma.MaskedArray):
         samples = samples.compressed()
-    if isinstance(samples, np.ndarray) or backend is not CPU or arrays.is_tensor(samples):
+    if isinstance(samples, np.ndarray) or backend is not CPU or tensors.is_tensor(samples):
         borrowed = arrays.borrow(samples, "samples", backend)
         assert borrowed is not None
         return borrowed

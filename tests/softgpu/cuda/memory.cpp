@@ -106,13 +106,13 @@ u8* bytes_at(u64 address, u64 count) {
 API Status cudaMalloc(u64* address, size_t size) {
   return call([&] {
     refuse_in_strict_capture("cudaMalloc");
-    *address = size ? allocate(size, current_device()).base : 0;
+    *address = size ? allocate(size, context_device()).base : 0;
   });
 }
 
 API Status cudaHostAlloc(u64* address, size_t size, u32) {
   return call([&] {
-    refuse_in_strict_capture("cudaHostAlloc");
+    refuse_in_strict_capture("cudaHostAlloc"), context_device();
     *address = size ? allocate(size, kHost).base : 0;
   });
 }
@@ -136,6 +136,7 @@ struct PointerAttributes {
 API Status cudaPointerGetAttributes(PointerAttributes* attributes, u64 address) {
   enum { kUnregistered, kPinned, kOnDevice, kNoDeviceId = -2 };
   return call([&] {
+    context_device();
     const Allocation* found = find_allocation(address);
     if (!found) *attributes = {kUnregistered, kNoDeviceId, 0, address};
     else if (found->device == kHost) *attributes = {kPinned, current_device(), address, address};

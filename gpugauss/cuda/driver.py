@@ -1,0 +1,55 @@
+"""The few calls of NVIDIA's driver that CuPy does not offer."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+_RECORD_EXTERNAL = 1  # CU_EVENT_RECORD_EXTERNAL
+
+ModeCell = ctypes.c_int * 1
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    # None of these calls waits, so they can keep the GIL, which is quicker.
+    return ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _call(name: str, *arguments: object) -> None:
+    if status := getattr(_library(), name)(*arguments):
+        raise RuntimeError(f"{name} failed with CUDA error {status}")
+
+
+def version() -> tuple[int, int] | None:
+    """Return the newest CUDA version that the driver supports, without starting CUDA."""
+    number = ctypes.c_int()
+    try:
+        _library().cuDriverGetVersion(ctypes.byref(number))
+    except OSError:
+        return None
+    return (number.value // 1000, number.value % 1000 // 10) if number.value else None
+
+
+def mode_exchanger() -> Callable[[Any], object]:
+    """Return the call that swaps this thread's capture mode with the one in a ModeCell.
+
+    While any thread holds a strict capture open, as PyTorch does, an allocation or a wait destroys
+    it, even one for another stream. A thread in the relaxed mode may make those calls.
+    """
+    return _library().cuThreadExchangeStreamCaptureMode
+
+
+def capture_id(queue: int) -> int:
+    """Return the number of the capture that a queue is in. No other capture ever has it."""
+    status, number = ctypes.c_int(), ctypes.c_uint64()
+    results = ctypes.byref(status), ctypes.byref(number), None, None, None
+    _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(queue), *results)
+    return number.value
+
+
+def record_in_graph(event: int, queue: int) -> None:
+    """Make each replay of the graph being captured record the event, for others to wait on."""
+    _call("cuEventRecordWithFlags", *map(ctypes.c_void_p, (event, queue)), _RECORD_EXTERNAL)

@@ -1,0 +1,25 @@
+"""Noticing a CUDA graph capture, and refusing a call in a way that leaves the capture whole."""
+
+import sys
+
+OUTSIDE = "it would run on a stream outside the graph, once and not on each replay"
+
+
+class CaptureError(RuntimeError):
+    def __str__(self) -> str:
+        return f"this call is refused during CUDA graph capture: {self.args[0]}"
+
+
+def torch_is_capturing() -> bool:
+    """Under torch.cuda.graph, CuPy's current stream reports no capture."""
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and torch.cuda.is_initialized()
+        and torch.cuda.is_current_stream_capturing()
+    )
+
+
+def torch_queue(device: int) -> int:
+    """Return PyTorch's current stream, as Triton does. The public call takes 4 µs."""
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream(device)  # type: ignore[no-any-return]
