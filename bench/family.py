@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench import fills, memory, peers
-from bench.harness import Limit, Race, Setup, rng
+from bench.harness import MEMSET, Limit, Race, Setup, rng
 from bench.installed import library, torch_on
 from gpugauss.dtypes import HostArray
 from gpugauss.timing import Call
@@ -45,14 +45,14 @@ def _torch_lognormal(device: str, count: int) -> Call:
 def _torch_multivariate(device: str, cov: HostArray, rows: int) -> Call:
     torch = torch_on(device)
     factor = torch.tensor(np.linalg.cholesky(cov).T, dtype=torch.float32, device=device)
-    mean = torch.zeros_like(factor[0])
+    mean = torch.ones_like(factor[0])
     return lambda: torch.addmm(mean, torch.randn(rows, len(cov), device=device), factor)
 
 
 @peers.factory
 def _array_multivariate(device: str, cov: HostArray, rows: int) -> Call:
     xp, generator = library("numpy" if device == "cpu" else "cupy"), peers.default_rng(device)
-    factor, mean = xp.asarray(np.linalg.cholesky(cov).T, "float32"), xp.zeros(len(cov), "float32")
+    factor, mean = xp.asarray(np.linalg.cholesky(cov).T, "float32"), xp.ones(len(cov), "float32")
 
     def call() -> None:
         x = generator.standard_normal((rows, len(cov)), "float32") @ factor
@@ -90,7 +90,7 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
 
         for dimension in 2, 3, 16, 100, 1024 >> min(setup.shrink, 3):
             cov, rows = 0.5 + 0.5 * np.eye(dimension), count // dimension
-            law = np.zeros(dimension), cov
+            law = np.ones(dimension), cov
             call = functools.partial(rng(device).multivariate_normal, *law, rows, dtype="float32")
             rivals = {
                 "PyTorch": _torch_multivariate(device, cov, rows),
@@ -110,6 +110,7 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
 
         call = functools.partial(rng(device).lognormal, 0, 1, count, dtype="float32")
         rivals = {"PyTorch": _torch_lognormal(device, count)}
+        rivals |= {MEMSET: peers.memset(4 * count)} if on_gpu else {}
         yield Race("log-normal", device, count, call, rivals, {"PyTorch": 2} if on_gpu else {})
         call = fills.plain(device, count // 2, "complex64")
         yield fills.beside_plain("complex64, by real samples", device, count, call, 0.95)

@@ -26,7 +26,7 @@ VARIANTS = {
         for method in ("inverse-cdf", "clt")
     },
     "loc and scale": (_NORMAL, Layout()),
-    "noise in place": (_NORMAL, Layout(axes=1, parameters=((FLOAT32, 1), None))),
+    "noise in place": (_NORMAL, Layout(in_place=True)),
     "a scale for each row": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 0)))),
     "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
     "the same, columns no multiple of 4": (

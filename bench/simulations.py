@@ -13,9 +13,9 @@ from gpugauss.timing import Call
 
 
 @peers.factory
-def _torch_noise(device: str, count: int) -> Call:
+def _torch_noise(device: str, count: int, dtype: str = "float32") -> Call:
     torch = torch_on(device)
-    x = torch.zeros(count, device=device)
+    x = torch.zeros(count, dtype=getattr(torch, dtype), device=device)
     return lambda: x.add_(torch.randn_like(x), alpha=0.1)
 
 
@@ -73,6 +73,10 @@ def cases(setup: Setup) -> Iterator[Race]:
         yield Race(
             "noise in place", device, count, call, rivals, {"PyTorch": 2.4} if on_gpu else {}
         )
+        halves = rng(device).standard_normal(count, "bfloat16")
+        call = functools.partial(rng(device).normal, halves, 0.1, out=halves)
+        rivals = {"PyTorch": _torch_noise(device, count, "bfloat16")}
+        yield Race("noise in place, bfloat16", device, count, call, rivals)
 
         for columns in 1024, 1001, 3:
             table = x[: count // columns * columns].reshape(-1, columns)
@@ -81,7 +85,7 @@ def cases(setup: Setup) -> Iterator[Race]:
                 call = functools.partial(rng(device).normal, 0, scale, out=table)
                 name = f"a scale for each {axis}, {columns} columns"
                 yield fills.beside_plain(name, device, table.size, call, 0.8)
-        del x, table, scale, call
+        del x, halves, table, scale, call
         devices.backend(device).wait()
         yield from _tensor_races(device, (1024, count))
 

@@ -1,6 +1,6 @@
 """python -m bench.tune: time a card's fills with each unrolling, occupancy and number of rows.
 
-The winners belong in `variants.tuning` and `geometry.ROWS`.
+The winners belong in `variants.tuning` and `geometry`.
 """
 
 import itertools
@@ -54,7 +54,7 @@ def _sweep(race: Race) -> None:
     by_rows = []
     with mock.patch.object(variants, "tuning", return_value=max(rates, key=rates.__getitem__)):
         for rows in ROWS:
-            with mock.patch.object(geometry, "ROWS", (rows,) * 64):
+            with mock.patch.multiple(geometry, ROWS=(rows,) * 64, most_rows=lambda *_: 256):
                 by_rows.append(f"{rows}: {rate():.0f}")
     print("  rows, with the best of those", *by_rows, flush=True)
 

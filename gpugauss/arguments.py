@@ -17,7 +17,7 @@ Parameter: TypeAlias = Any  # a number, a nested list, or an array of any librar
 
 Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
 
-_PLAIN_NUMBERS = frozenset((float, int))
+are_plain = frozenset((float, int)).issuperset  # takes the types of some parameters
 MAX_ELEMENTS = 1 << 62
 MAX_AXES = 32
 
@@ -142,12 +142,12 @@ def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
     return tuple(values.values()), common
 
 
-_checked_numbers: Callable[..., Checked] = functools.lru_cache(maxsize=256)(_checked)
+checked_numbers: Callable[..., Checked] = functools.lru_cache(maxsize=256)(_checked)
 
 
 def checked_parameters(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
     """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
-    check = _checked_numbers if _PLAIN_NUMBERS.issuperset(map(type, given)) else _checked
+    check = checked_numbers if are_plain(map(type, given)) else _checked
     return check(law, given, backend)
 
 

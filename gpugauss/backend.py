@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Job
-from gpugauss.recipes import Recipe
 
 NO_SESSION: AbstractContextManager[None] = nullcontext()
 
@@ -24,11 +23,6 @@ class Borrowed(NamedTuple):
 class Backend(Protocol):
     name: str
     array_type: type
-
-    def quick_draw(
-        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
-    ) -> Array | None:
-        """Make a new array with scalar parameters in few steps, or return None to decline."""
 
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]

@@ -32,7 +32,7 @@ class BatchStream(Stream):
 
     def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
         span = super()._reserve_draw(recipe, shape[1:])
-        return span._replace(steps=(0, *c_steps(shape[1:], recipe.width)), seeds=self.seeds)
+        return Span(span.lcg, span.first, (0, *c_steps(shape[1:], recipe.width)), self.seeds)
 
 
 class BatchGenerator(Sampler):

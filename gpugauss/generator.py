@@ -9,6 +9,7 @@ from numpy.random import SeedSequence
 from gpugauss import arguments, covariance, devices, dtypes, lazy, recipes, state, thread_streams
 from gpugauss.arguments import Parameter, Size
 from gpugauss.backend import Backend
+from gpugauss.cuda import quick
 from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.capturable import DeviceStream
 from gpugauss.dtypes import Array
@@ -54,6 +55,7 @@ class Generator(Sampler):
             self._stream = DeviceStream(backend, position)
         else:
             self._stream = Stream(position)
+            self._quick = quick.drawer(backend) if isinstance(backend, CudaBackend) else None
         return self
 
     def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:

@@ -4,8 +4,9 @@ Its values are a pure function of it, so threads, slices, files and Dask all wor
 into parts.
 """
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpugauss.dtypes import Array, Shape
@@ -32,6 +33,7 @@ class Span(NamedTuple):
         return self._replace(lcg=self.lcg.advanced(groups * method.words), first=odd)
 
 
+@functools.lru_cache(maxsize=256)
 def c_steps(shape: Shape, unit: int) -> tuple[int, ...]:
     return tuple(unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -47,6 +49,12 @@ def merged(shape: Shape, *steps: tuple[int, ...]) -> list[Axis]:
         else:
             axes.append(axis)
     return axes
+
+
+@functools.lru_cache(maxsize=256)
+def _runs(shape: Shape, steps: tuple[int, ...], width: int) -> tuple[int, Sequence[Axis]]:
+    axes = tuple(merged((*shape, width), (*steps, 1)))
+    return (axes[0][0], axes[1:]) if axes and axes[0][1] == 1 else (1, axes)
 
 
 def block_of(array: Array, index: Index) -> Array:
@@ -83,12 +91,11 @@ class Job(NamedTuple):
         parameters = tuple(_part_of(parameter, index) for parameter in self.parameters)
         return Job(self.recipe, span, parameters, tuple(map(len, ranges)))
 
-    def runs(self) -> tuple[int, list[Axis]]:
+    def runs(self) -> tuple[int, Sequence[Axis]]:
         """Return the length of the runs of consecutive samples, and the lattice of their starts."""
         if self.span.steps is None:
             return math.prod(self.shape) * self.recipe.width, []
-        axes = merged((*self.shape, self.recipe.width), (*self.steps, 1))
-        return (axes[0][0], axes[1:]) if axes and axes[0][1] == 1 else (1, axes)
+        return _runs(self.shape, self.span.steps, self.recipe.width)
 
 
 class Blocks:

@@ -11,6 +11,8 @@ from gpugauss.laws import Law
 from gpugauss.methods import Method
 from gpugauss.reference.laws import ORDERED_SUM_LIMIT
 
+STANDARD_COMPLEX = (0.0, 0.0, 1.0)  # the parameters of a complex standard normal
+
 
 class Recipe:
     __slots__ = (

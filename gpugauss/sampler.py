@@ -8,11 +8,11 @@ import numpy as np
 from gpugauss import arguments, arrays, dtypes, recipes
 from gpugauss.arguments import MAX_ELEMENTS, Parameter, Size
 from gpugauss.backend import Backend, Borrowed
+from gpugauss.cpu.backend import CPU
 from gpugauss.dtypes import Array, Shape
-from gpugauss.recipes import Recipe
+from gpugauss.recipes import STANDARD_COMPLEX, Recipe
 
 NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
-STANDARD_COMPLEX = (0.0, 0.0, 1.0)
 
 
 class Source(Protocol):
@@ -47,6 +47,7 @@ class Sampler:
     _backend: Backend
     _stream: Source
     _rows: Shape = ()  # A batch puts an axis before every size.
+    _quick: Callable[..., Array | None] | None = None  # a shortcut, which may decline
 
     @property
     def device(self) -> str:
@@ -76,8 +77,13 @@ class Sampler:
         >>> round(gpugauss.default_rng(42).standard_normal(), 6)
         0.896807
         """
+        make_recipe = recipes.standard_normal
+        if self._quick:
+            drawn = self._quick(self._stream, make_recipe, (), size, dtype, out, method, terms)
+            if drawn is not None:
+                return drawn
         target, dtype = self._target(out, dtype)
-        recipe = recipes.standard_normal(dtype, method, terms)
+        recipe = make_recipe(dtype, method, terms)
         parameters = STANDARD_COMPLEX if recipe.width == 2 else ()
         return self._draw(recipe, parameters, None, size, out, target)
 
@@ -123,6 +129,10 @@ class Sampler:
         out: Array,
         *options: object,
     ) -> Any:
+        if self._quick:
+            drawn = self._quick(self._stream, make_recipe, given, size, dtype, out, *options)
+            if drawn is not None:
+                return drawn
         target, dtype = self._target(out, dtype)
         recipe = make_recipe(dtype, *options)
         return self._draw(recipe, *self._checked(recipe, given), size, out, target)
@@ -159,10 +169,12 @@ class Sampler:
         else:
             shape = self._shape(recipe, common, size, target)
         backend, stream = self._backend, self._stream
-        if target is None and common is None and shape and 0 not in shape:
-            array = backend.quick_draw(stream, recipe, parameters, shape)
-            if array is not None:
-                return array
+        if backend is CPU and target is None and common is None and shape and 0 not in shape:
+            array = backend.empty(
+                shape + recipe.trailing, recipe.dtype
+            )  # There is nothing to order.
+            stream.fill(backend, recipe, parameters, shape, array)
+            return array
 
         inputs = [parameter for parameter in parameters if type(parameter) is Borrowed]
         is_scalar = size is None and out is None and common is None and not shape + recipe.trailing

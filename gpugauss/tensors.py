@@ -57,5 +57,14 @@ def require_writable(tensor: Any) -> None:
         raise ValueError("out requires grad; fill it under torch.no_grad()")
 
 
+def is_plainly_writable(out: Any, device: int) -> bool:
+    """Return whether `out` is a contiguous tensor on this GPU. Raise if it cannot be filled."""
+    if not is_tensor(out):
+        return False
+    require_plain(out, "out")
+    require_writable(out)
+    return out.get_device() == device and out.is_contiguous()  # type: ignore[no-any-return]
+
+
 def mark_written(tensor: Any) -> None:
     sys.modules["torch"].autograd.graph.increment_version(tensor)

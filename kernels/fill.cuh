@@ -10,29 +10,30 @@
 
 namespace gpugauss {
 
-constexpr u32 kBlockBits = 8, kBlockThreads = 1 << kBlockBits;
-
 struct Plan {
   u64 length;  // of a run
   u64 rows;    // in a segment
-  u64 runs, segments, team_bits;  // not read when there is one run: a team is then a block
+  u64 runs, segments, team_bits;  // not read when there is one run
   U128 leap_power, leap_sum;      // a^m and g(m) for the m words of a row
   Tables tables;
 };
 
+// A team that may be shifted is no larger than a warp, so that values can pass round it.
+template <class Real>
 struct Team {
   u32 size, lane;
-  bool shifted;
+  bool shifted = false;
+  bool may_reach_back = lane;  // false for the first vector of a segment
+  Real carry = 0;              // this thread's last value in the row before
 
-  // Values pass only between the threads of a team that share a warp.
-  GPUGAUSS_INLINE u32 width() const { return min(size, 32u); }
-  GPUGAUSS_INLINE bool has_previous() const { return lane & (width() - 1); }
-  GPUGAUSS_INLINE bool has_next() const { return (lane + 1) & (width() - 1); }
+  GPUGAUSS_INLINE bool is_last() const { return lane == size - 1; }
 
-  template <class T>
-  GPUGAUSS_INLINE T from_previous(T value) const {
-    u32 members = ~0u >> (32 - width()) << (threadIdx.x & 31 & -width());
-    return __shfl_up_sync(members, value, 1, width());
+  // Given the last value of this thread's vector, returns the one before its first.
+  GPUGAUSS_INLINE Real preceding(Real last) {
+    u32 members = ~0u >> (32 - size) << (threadIdx.x & 31 & -size);
+    Real sent = is_last() ? carry : last;
+    carry = last;
+    return __shfl_sync(members, sent, (lane - 1) & (size - 1), size);
   }
 };
 
@@ -73,27 +74,28 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
   constexpr bool kVaries = (Parameters::kVaries || ...);
 
   Context context{shared_copy<Source::kTableRows>(plan.tables.box_muller), false};
-  u32 team_bits = Origin::kOneRun ? kBlockBits : plan.team_bits;
-  Team team{1u << team_bits, threadIdx.x & ((1u << team_bits) - 1), false};
-  u64 run = 0, segment = blockIdx.x;
+  u32 team_bits = !Origin::kOneRun ? plan.team_bits : Out::kMayShift ? kWarpBits : kBlockBits;
+  Team<Real> team{1u << team_bits, threadIdx.x & ((1u << team_bits) - 1)};
+  u64 run = 0, segment = ((u64)blockIdx.x << kBlockBits | threadIdx.x) >> team_bits;
   if constexpr (!Origin::kOneRun) {
-    segment = (segment << kBlockBits | threadIdx.x) >> team_bits;
     run = segment / plan.segments;
     segment %= plan.segments;
     if (run >= plan.runs) return;
+  } else if constexpr (!Out::kMayShift) {
+    segment = blockIdx.x;  // the same, but known to be the same for the whole block
   }
   Start start = origin.start(run, plan.tables.multiplier);
   u64 base = run * plan.length;
 
-  // The head ends on a group of the stream and, but for a shift, on an aligned address. One long
-  // run is worth aligning to a 128-byte line.
+  // The head ends on a group of the stream and, but for a shift, on an aligned address: that of a
+  // 128-byte line, if the team's rows are so long.
   u32 odd = 0, head = 0;
   if constexpr (Source::kWholeRows) {
     context.spare = start.first;
     start.first = 0;
   } else {
     odd = start.first % kGroup;
-    head = out.misalignment(base, Origin::kOneRun ? 8 * kVector : kVector);
+    head = out.misalignment(base, min(team.size, 8u) * kVector);
     team.shifted = (odd + head) % kGroup;
     head += team.shifted;
   }
@@ -114,11 +116,12 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
 #pragma unroll
       for (int j = 0; j < kGroup; ++j) {
         if (index + j < 0 || index + j >= end) continue;
-        auto cursor = grid.locate(base + index + j);
+        u64 place = base + index + j;
+        auto cursor = grid.locate(place);
         Sample sample[] = {group[j]};
-        out.store(grid, cursor, base + index + j, team,
+        out.store(grid, cursor, place, team,
                   apply<kVaries, Real>(law, sample, index + j,
-                                       parameters.template load<1>(grid, cursor)...));
+                                       parameters.template load<1>(grid, cursor, place, team)...));
       }
     }
   };
@@ -145,8 +148,11 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
       Sample samples[kVector];
       method.generate(here, context, samples);
       out.store(grid, cursor, index, team, apply<kVaries, Real>(law, samples, head, loaded...));
-    }(parameters.template load<kVector>(grid, cursor)...);
+    }(parameters.template load<kVector>(grid, cursor, index, team)...);
   }
+  if constexpr (Out::kMayShift)
+    if (team.shifted && rows && team.is_last())
+      out.data[index - row + kVector - 1] = narrowed<typename Out::Element>(team.carry);
   if (rows < plan.rows) fill_edge(lcg, index - base, plan.length);
 }
 

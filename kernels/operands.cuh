@@ -4,6 +4,8 @@
 
 namespace gpugauss {
 
+constexpr u32 kBlockBits = 8, kBlockThreads = 1 << kBlockBits, kWarpBits = 5;
+
 template <class T, int N>
 struct Values { T at[N]; };
 
@@ -55,8 +57,8 @@ struct alignas(8) Scalar {
   static constexpr bool kVaries = false;
   T value;
 
-  template <int N, class Grid>
-  GPUGAUSS_INLINE Values<T, N> load(const Grid&, typename Grid::Cursor) const {
+  template <int N, class... Unused>
+  GPUGAUSS_INLINE Values<T, N> load(const Unused&...) const {
     Values<T, N> values;
 #pragma unroll
     for (int j = 0; j < N; ++j) values.at[j] = value;
@@ -69,7 +71,7 @@ struct alignas(8) Scalar {
 template <class T, int kDims, int kInner>
 struct Strided {
   using Element = T;
-  static constexpr bool kVaries = true;
+  static constexpr bool kVaries = true, kMayShift = false;
   static constexpr Working<T> value = 1;  // Stands in where a scalar is asked for, and is unused.
   T* data;
   i64 strides[kDims];
@@ -106,8 +108,8 @@ struct Strided {
     }
   }
 
-  template <int N, class Grid>
-  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Cursor cursor) const {
+  template <int N, class Grid, class Team>
+  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Cursor cursor, u64, const Team&) const {
     Values<Working<T>, N> values;
     visit<N>(grid, cursor, [&](int j, T& element) { values.at[j] = widened(element); });
     return values;
@@ -122,16 +124,65 @@ struct Strided {
   }
 };
 
-// A C-contiguous output, written in whole vectors. kMayShift compiles in the case where pairs of
-// the stream straddle the vectors' addresses.
-template <class T, bool kMayShift>
+// A C-contiguous array, read and written in whole vectors: the output, and a parameter that is the
+// output. kMayShift compiles in the case where pairs of the stream straddle the vectors' addresses.
+template <class T, bool kMayShiftVectors>
 struct Dense {
   using Element = T;
+  static constexpr bool kVaries = true, kMayShift = kMayShiftVectors;
+  static constexpr Working<T> value = 1;
   T* data;
 
   // Elements from `index` to the next multiple of `elements` in memory.
   GPUGAUSS_INLINE u32 misalignment(u64 index, u32 elements) const {
-    return -((u64)data / sizeof(T) + index) % elements;
+    return -((u64)data / sizeof(T) + index) & (elements - 1);
+  }
+
+  template <int N, class Grid, class Team>
+  GPUGAUSS_INLINE auto load(const Grid&, typename Grid::Cursor, u64 index, const Team& team) const {
+    struct alignas(N * sizeof(T)) Vector { T at[N]; } vector;
+    if (kMayShift && team.shifted) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) vector.at[j] = data[index + j];
+    } else {
+      vector = *(const Vector*)(data + index);
+    }
+    Values<Working<T>, N> values;
+#pragma unroll
+    for (int j = 0; j < N; ++j) values.at[j] = widened(vector.at[j]);
+    return values;
+  }
+
+  // A vector of more than 16 bytes is a multivariate one, and takes several stores. A warp deals
+  // those out anew through shared memory, where there is room, so that each store coalesces.
+  template <int kPieces, int kPieceWords>
+  static GPUGAUSS_INLINE void store_pieces(u32* to, const u32* words) {
+    struct alignas(4 * kPieceWords) Piece { u32 at[kPieceWords]; };
+    constexpr int kPitch = kPieces | 1;  // Odd, to spread a warp over the banks.
+    if constexpr (kPieces == 1 || kBlockThreads * kPitch * sizeof(Piece) > 40 << 10) {
+#pragma unroll
+      for (int i = 0; i < kPieces * kPieceWords; i += kPieceWords)
+        store_words<kPieceWords>(to + i, words + i);
+    } else {
+      __shared__ Piece staged[kBlockThreads][kPitch];
+      u32 lane = threadIdx.x % 32;
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kPieces; ++i) {
+        Piece piece;
+#pragma unroll
+        for (int j = 0; j < kPieceWords; ++j) piece.at[j] = words[i * kPieceWords + j];
+        staged[threadIdx.x][i] = piece;
+      }
+      __syncwarp();
+      to -= lane * (kPieces - 1) * kPieceWords;
+#pragma unroll
+      for (int i = 0; i < kPieces; ++i) {
+        u32 place = 32 * i + lane;
+        Piece piece = staged[threadIdx.x - lane + place / kPieces][place % kPieces];
+        store_words<kPieceWords>(to + 32 * i * kPieceWords, piece.at);
+      }
+    }
   }
 
   template <int N>
@@ -146,30 +197,29 @@ struct Dense {
       else if constexpr (sizeof(T) == 4) words[i] = __float_as_uint(at[i]);
       else words[i] = i % 2 ? split(at[i / 2]).hi : split(at[i / 2]).lo;
     }
-#pragma unroll
-    for (int i = 0; i < kWords; i += kAtOnce) store_words<kAtOnce>((u32*)to + i, words + i);
+    store_pieces<kWords / kAtOnce, kAtOnce>((u32*)to, words);
   }
 
-  // A shifted vector starts one element past an aligned address. Each thread takes its
-  // neighbour's last value, which costs less than computing it and keeps the stores whole.
+  // A shifted vector starts one element past an aligned address. Each thread takes the value before
+  // its own, which costs less than computing it and keeps the stores whole. The fill stores the
+  // last value of a segment.
   template <int N, class Team>
-  static GPUGAUSS_INLINE void store_shifted(T* to, const Team& team,
-                                            const Values<Working<T>, N>& values) {
+  static GPUGAUSS_INLINE void store_shifted(T* to, Team& team, const Values<Working<T>, N>& values) {
     Values<Working<T>, N> shifted;
-    shifted.at[0] = team.from_previous(values.at[N - 1]);
+    shifted.at[0] = team.preceding(values.at[N - 1]);
 #pragma unroll
     for (int j = 1; j < N; ++j) shifted.at[j] = values.at[j - 1];
-    if (team.has_previous()) {
+    if (team.may_reach_back) {
       store_aligned(to - 1, shifted);
     } else {
 #pragma unroll
       for (int j = 0; j < N - 1; ++j) to[j] = narrowed<T>(values.at[j]);
     }
-    if (!team.has_next()) to[N - 1] = narrowed<T>(values.at[N - 1]);
+    team.may_reach_back = true;
   }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE void store(const Grid&, typename Grid::Cursor, u64 index, const Team& team,
+  GPUGAUSS_INLINE void store(const Grid&, typename Grid::Cursor, u64 index, Team& team,
                              const Values<Working<T>, N>& values) const {
     if constexpr (N == 1) data[index] = narrowed<T>(values.at[0]);
     else if (kMayShift && team.shifted) store_shifted(data + index, team, values);

@@ -89,3 +89,13 @@ def test_memory_that_runs_out_during_a_draw(software, monkeypatch, capturable):
     monkeypatch.setattr(software.xp, "array", lambda *_, **__: software.xp.empty(2**40))
     with refused(rng, MemoryError, "Out of memory"):
         rng.normal(np.zeros(1000), out=out)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"), [(1, True), (1, 1.0), ((1, 2), (True, 2)), ((2,), (2.0,))]
+)
+def test_a_size_is_not_taken_for_an_equal_one_seen_before(machine, good, bad):
+    rng = machine.rng(1)
+    rng.standard_normal(good)
+    with refused(rng, TypeError, "size must be an integer"):
+        rng.standard_normal(bad)

@@ -315,3 +315,23 @@ def test_a_dtensor_is_refused_and_its_shard_is_filled(machine, monkeypatch):
     finally:
         torch.distributed.destroy_process_group()
     assert shard.tolist() == expected(machine, 8).tolist()
+
+
+def test_noise_in_a_contiguous_tensor_follows_torchs_stream(cuda, torch):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.empty((1001,), device="cuda").fill_(3)
+        version = tensor._version
+        assert cuda.rng(1).normal(tensor, 2, out=tensor) is tensor
+        values = tensor.tolist()
+    assert tensor._version > version
+    assert values == host(cuda.rng(1).normal(3, 2, 1001, dtype="float32")).tolist()
+
+
+def test_a_tensor_on_the_null_stream_leaves_a_blocking_capture_whole(cuda, torch):
+    rng, tensor = cuda.rng(1), torch.empty((8,), device="cuda")
+    with (
+        capture(cuda, non_blocking=False),
+        cuda.xp.cuda.Stream(non_blocking=True),
+        refused(rng, RuntimeError, "outside the graph"),
+    ):
+        rng.standard_normal(out=tensor)

@@ -36,7 +36,8 @@ def fills():
             yield f"{origin.type} {dtype}", normal, origin, Layout(True)
         arrays = (FLOAT16, 1), (np.dtype("int64"), -1)
         for name, origin, layout in (
-            ("in place", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
+            ("in place", STORED, Layout(True, in_place=True)),
+            ("one axis", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
             ("by row", GIVEN, Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0)))),
             ("crossing", BATCHED, Layout(True, axes=2, crossings=1, parameters=arrays)),
             ("wide", sliced(2), Layout(False, 2, True, 1, -1, arrays)),

@@ -152,3 +152,17 @@ def test_uniform_never_returns_high(machine, dtype, low, high):
     rng = machine.rng()
     rng.state = state_before(2**64 - 1)
     assert rng.uniform(low, high, dtype=dtype) == np.nextafter(np.dtype(dtype).type(high), low)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+@pytest.mark.parametrize(("spare", "offset"), [(0, 0), (1, 0), (0, 1), (1, 3)])
+@pytest.mark.parametrize("capturable", [False, True])
+def test_noise_in_place_at_any_alignment(cuda, dtype, spare, offset, capturable):
+    rng, twin = cuda.rng(8, capturable=capturable), cuda.rng(8)
+    for generator in rng, twin:
+        generator.standard_normal(spare, dtype)
+    x = cuda.rng(9).standard_normal(1_100_003, dtype)  # enough for several rows a thread
+    expected, part = host(x), x[offset:-1]
+    expected[offset:-1] = host(twin.normal(part.copy(), 0.1, dtype=dtype))
+    assert rng.normal(part, 0.1, out=part) is part
+    assert_same(x, expected)

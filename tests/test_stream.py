@@ -103,10 +103,12 @@ def test_any_cuts_change_nothing(machine, dtype, cuts):
 @pytest.mark.parametrize("rows", [1, 3, 64])
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
 @pytest.mark.parametrize("skipped", [0, 1])
-def test_launch_shape_changes_nothing(cuda, monkeypatch, dtype, rows, skipped):
+def test_launch_shape_changes_nothing(cuda, monkeypatch, request, dtype, rows, skipped):
     expected = host(cuda.rng(4).standard_normal(40_961 + skipped, dtype))[skipped:]
     monkeypatch.setattr(geometry, "ROWS", (rows,) * 64)
     rng = cuda.rng(4)
+    rng._backend.launcher.forget()
+    request.addfinalizer(rng._backend.launcher.forget)
     rng.standard_normal(skipped, dtype)
     assert_same(rng.standard_normal(40_961, dtype), expected)
 

@@ -21,6 +21,7 @@ def pinned(cuda, shape, dtype):
 @pytest.mark.parametrize("capturable", [False, True])
 def test_every_kind_of_host_array(cuda, monkeypatch, tmp_path, dtype, capturable):
     monkeypatch.setattr(transfer, "BUFFER_BYTES", 10_000)
+    monkeypatch.setattr(transfer, "PINNED_BUFFER_BYTES", 30_000)
     shape, rng, twin = (7, 3001), cuda.rng(1, capturable=capturable), cuda.rng(1)
     for out in (
         np.empty(shape, dtype),

@@ -14,7 +14,6 @@ from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Axis, Blocks, Job, Span, block_of
 from gpugauss.lcg import Lcg
 from gpugauss.methods import Method
-from gpugauss.recipes import Recipe
 
 BLOCK_WORDS = 1 << 16  # Smaller blocks queue for the GIL, and larger ones leave the cache.
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
@@ -53,7 +52,7 @@ def _read_ahead(method: Method, lcg: Lcg, first: int, count: int) -> HostArray:
     return samples[first - start : first - start + count]
 
 
-def _scattered(method: Method, span: Span, length: int, lattice: list[Axis]) -> HostArray:
+def _scattered(method: Method, span: Span, length: int, lattice: Sequence[Axis]) -> HostArray:
     lcg, odd, *_ = span.rebased(method)
     starts = np.array([odd], np.uint64)
     for extent, step in lattice:
@@ -100,13 +99,6 @@ def _fill_block(job: Job, out: HostArray) -> None:
 class CpuBackend:
     name = "cpu"
     array_type: type = np.ndarray
-
-    def quick_draw(
-        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
-    ) -> HostArray:
-        out = self.empty(shape + recipe.trailing, recipe.dtype)
-        source.fill(self, recipe, parameters, shape, out)
-        return out
 
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]

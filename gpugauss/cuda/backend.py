@@ -20,8 +20,6 @@ from gpugauss.cuda.tables import box_muller_table
 from gpugauss.cuda.transfer import Transfer
 from gpugauss.dtypes import FLOAT64, Array, Dtype, HostArray, Shape
 from gpugauss.job import Blocks, Job, block_of
-from gpugauss.recipes import Recipe
-from gpugauss.stream import Stream
 
 FORKED = (
     "CUDA was started before this process was forked, and does not survive a fork;"
@@ -29,7 +27,6 @@ FORKED = (
 )
 
 _FLOAT = frozenset((float,))
-_QUICK_SAMPLES = 1 << 32
 UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in blocks.
 
 
@@ -38,7 +35,6 @@ class CudaBackend:
         self.gpu = gpu
         self.name = f"cuda:{gpu.index}"
         self.array_type = gpu.array_type
-        self.forked = False
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)
         # CuPy loads a kernel for the first copy of each layout.
@@ -68,33 +64,9 @@ class CudaBackend:
         return resource
 
     def _entered(self) -> contextlib.AbstractContextManager[None]:
-        if self.forked:
+        if self.gpu.forked:
             raise RuntimeError(FORKED)
         return self.gpu.entered()
-
-    def quick_draw(
-        self, source: Any, recipe: Recipe, parameters: tuple[Any, ...], shape: Shape
-    ) -> Array | None:
-        # A small call is bound by Python, so this one skips the job and the choice of a layout.
-        gpu, count = self.gpu, math.prod(shape) * recipe.width
-        if (
-            type(source) is not Stream
-            or recipe.dimension
-            or count > _QUICK_SAMPLES
-            or self.forked
-            or gpu.current_device() != gpu.index
-            or gpu.sees_capture()
-        ):
-            return None
-        with gpu.entered():
-            out = gpu.empty(shape, recipe.dtype)
-        span = source.reserve(recipe.method, count)
-        try:
-            self.launcher.launch_dense(recipe, span, parameters, count, out.data.ptr)
-        except BaseException:
-            source.release(span)
-            raise
-        return out
 
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]
@@ -140,6 +112,8 @@ class CudaBackend:
         return True
 
     def borrow(self, array: object, name: str) -> Borrowed:
+        if type(array) is self.array_type:  # CUDA is not called.
+            return foreign.borrow(self.gpu, array, name)
         with self._entered():
             return foreign.borrow(self.gpu, array, name)
 
@@ -161,6 +135,8 @@ class CudaBackend:
         return self.keep(array) if self.admit(None) and not self._is_in_torch_graph() else array
 
     def copy(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):
+            return array.copy()
         self._admit_copy(array.dtype, array.shape, array.strides)
         copy = self.scratch(array.shape, array.dtype)
         copy[...] = array

@@ -73,7 +73,7 @@ def open_backend(index: int | None) -> CudaBackend:
     version = driver_version()
     if version is None:
         raise NoGpuError("no NVIDIA driver is installed", is_fault=False)
-    if any(backend.forked for backend in _backends.values()):
+    if any(backend.gpu.forked for backend in _backends.values()):
         raise NoGpuError(FORKED)
     cuda = _cuda()
     if isinstance(cuda, Exception):
@@ -96,7 +96,7 @@ def open_backend(index: int | None) -> CudaBackend:
 
 def after_fork() -> None:
     for backend in _backends.values():
-        backend.forked = True
+        backend.gpu.forked = True
 
 
 if hasattr(os, "register_at_fork"):

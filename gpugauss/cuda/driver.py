@@ -6,10 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _RECORD_EXTERNAL = 1  # CU_EVENT_RECORD_EXTERNAL
-
-ModeCell = ctypes.c_int * 1
 
 
 @functools.cache
@@ -33,8 +31,12 @@ def version() -> tuple[int, int] | None:
     return (number.value // 1000, number.value % 1000 // 10) if number.value else None
 
 
+def relaxed_cell() -> Any:
+    return ctypes.byref(ctypes.c_int(_RELAXED))
+
+
 def mode_exchanger() -> Callable[[Any], object]:
-    """Return the call that swaps this thread's capture mode with the one in a ModeCell.
+    """Return the call that swaps this thread's capture mode with the one in a `relaxed_cell()`.
 
     While any thread holds a strict capture open, as PyTorch does, an allocation or a wait destroys
     it, even one for another stream. A thread in the relaxed mode may make those calls.

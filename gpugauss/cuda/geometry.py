@@ -1,6 +1,5 @@
 """How a fill's threads share its runs, and how they address operands that have strides."""
 
-import functools
 import math
 import operator
 from typing import NamedTuple
@@ -12,28 +11,35 @@ from gpugauss.recipes import Recipe
 
 # Rows in a segment, by the bit length of the number of vectors. More rows spread the cost of a
 # thread's first jump, and fewer leave enough blocks to fill the GPU.
-ROWS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48) + (64,) * 40
+ROWS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
 
 _NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit an int.
 
 Operand = tuple[Dtype, Shape, Shape]  # an array's dtype, shape and strides
 
 
-def one_run(length: int, vector: int) -> tuple[int, int]:
-    """Return the rows and the blocks for one run, whose teams are whole blocks."""
-    rows = ROWS[(length // vector).bit_length()]
-    return rows, -(-length // (rows * vector << BLOCK_BITS))
+class Teams(NamedTuple):
+    rows: int  # in a segment
+    segments: int  # in a run
+    bits: int  # A team has 2^bits threads.
+    blocks: int
 
 
-def teams(length: int, vector: int, runs: int) -> tuple[int, int, int, int]:
-    """Return the rows, segments, team bits and blocks for many runs."""
+def most_rows(recipe: Recipe, reads_much: bool) -> int:
+    """Blocks that work close together suit the memory best, and most of all when they also read."""
+    return (4 if reads_much else 64) * (2 if recipe.element.itemsize == 8 else 1)
+
+
+def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rows: int) -> Teams:
+    """Share out runs of this length. With None for their number, teams have the one size."""
     vectors = -(-length // vector)
-    rows = ROWS[(vectors * runs).bit_length()]
-    fewest = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
-    bits = min(max((vectors // rows).bit_length() - 1, fewest), BLOCK_BITS)
+    rows, bits = min(ROWS[(vectors * (runs or 1)).bit_length()], most_rows), most_bits
+    if runs:
+        fewest = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
+        bits = min(max((vectors // rows).bit_length() - 1, fewest), most_bits)
     segments = -(-vectors // (rows << bits))
-    blocks = -(-(runs * segments << bits) >> BLOCK_BITS)
-    return -(-vectors // (segments << bits)), segments, bits, blocks
+    blocks = -(-((runs or 1) * segments << bits) >> BLOCK_BITS)
+    return Teams(-(-vectors // (segments << bits)), segments, bits, blocks)
 
 
 class Addressing(NamedTuple):
@@ -49,7 +55,6 @@ def _steps(operand: Operand, unit: int) -> tuple[int, ...]:
     return tuple(stride // unit if extent > 1 else 0 for stride, extent in axes)
 
 
-@functools.lru_cache(maxsize=256)
 def addressing(
     recipe: Recipe,
     shape: Shape,
@@ -87,7 +92,7 @@ def addressing(
     if len(extents) > 1 and (has_head or extents[0] % vector):
         crossings = 1 if len(extents) == 2 and extents[0] >= vector - 1 else 2
     layout = Layout(
-        may_shift=may_shift and not out,
+        may_shift=may_shift,
         axes=len(extents),
         wide=max(math.prod(shape), *reaches) > _NARROW_INDEX_LIMIT,
         crossings=crossings,

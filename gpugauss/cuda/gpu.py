@@ -46,7 +46,7 @@ class _Entered:
 
     def __init__(self, runtime: Any, index: int) -> None:
         self._runtime, self._index = runtime, index
-        self._mode = driver.ModeCell(driver.RELAXED)
+        self._mode = driver.relaxed_cell()
 
     def __enter__(self) -> None:
         self._outer = self._runtime.getDevice()
@@ -84,11 +84,13 @@ class Gpu(Cuda):
     def __init__(self, index: int) -> None:
         super().__init__()
         self.index = index
-        self.array_type: type = self._cupy.ndarray
+        self.forked = False  # whether this process is a child of the one that started CUDA
+        self.array_type: Any = self._cupy.ndarray
         self.empty: Callable[[Shape, Dtype], Array] = self._cupy.ndarray
         self.current_queue: Callable[[], Queue] = functools.partial(
             self._cupy.cuda.get_current_stream, index
         )
+        self.handle_is_capturing: Callable[[int], bool] = self._runtime.streamIsCapturing
         self.foreign_queue = functools.lru_cache(maxsize=64)(self._wrap_queue)
 
     def entered(self) -> _Entered:
@@ -185,7 +187,7 @@ class Gpu(Cuda):
     def is_capturing(self, queue: Queue) -> bool | None:
         """Return None for the null stream while a stream that it would wait for captures."""
         try:
-            return self._runtime.streamIsCapturing(queue.ptr)  # type: ignore[no-any-return]
+            return self.handle_is_capturing(queue.ptr)
         except self._runtime.CUDARuntimeError as error:
             if error.status == _CAPTURE_IMPLICIT:
                 return None

@@ -1,10 +1,10 @@
 """Turning a job into one launch of the fill kernel."""
 
 import functools
+import itertools
 import math
 import struct
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,15 @@ from gpugauss import lcg
 from gpugauss.cuda import geometry, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
 from gpugauss.cuda.transfer import MOST_LANES
-from gpugauss.cuda.variants import BLOCK_BITS, GIVEN, STORED, Layout, Part
-from gpugauss.dtypes import Array
-from gpugauss.job import Job, Span
+from gpugauss.cuda.variants import BLOCK_BITS, GIVEN, STORED, WARP_BITS, Layout, Part
+from gpugauss.dtypes import Array, Shape
+from gpugauss.job import Job
 from gpugauss.methods import SPARE_KINDS, Method
 from gpugauss.recipes import Recipe
 from gpugauss.resident import Resident
 
-_BLOCK = (1 << BLOCK_BITS,)
-_PLAN_CONSTANTS = struct.Struct("3Q32s24s")  # the kernels' Plan, after its length and rows
-_DENSE = (Layout(may_shift=False), Layout(may_shift=True))
+BLOCK = (1 << BLOCK_BITS,)
+_HEAD = struct.Struct("5Q32s24s")  # the kernels' Plan
 _KIND_NUMBERS: dict[Method | None, int] = {
     method: number for number, method in enumerate(SPARE_KINDS.values(), start=1)
 }
@@ -45,26 +44,51 @@ def _described(array: Any) -> geometry.Operand | None:
     return None if type(array) is float else (array.dtype, array.shape, array.strides)
 
 
-def _is_shifted(recipe: Recipe, first: int, address: int) -> int:
-    """Return 1 if the stream's pairs straddle aligned addresses."""
-    return (first + address // recipe.element.itemsize) & (recipe.method.samples - 1)
-
-
-def _origin(job: Job) -> tuple[Part, tuple[Any, ...], int, int, int]:
+def _origin(job: Job, seeds: Array) -> tuple[Part, tuple[Any, ...], int, int | None, int]:
     """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
     span = job.span
     length, lattice = job.runs()
     if span.position:
-        return STORED, (span.position, kind_number(job.recipe.method), span.first), length, 1, 1
-    corner = (span.lcg.packed, span.first)
-    runs = math.prod(extent for extent, _ in lattice)
-    uneven = (length | any(step & 1 for _, step in lattice)) & 1 if lattice else 0
-    if span.seeds is not None:
-        return variants.BATCHED, (*corner, span.seeds.data.ptr), length, runs, uneven
+        return STORED, (span.position, kind_number(job.recipe.method), span.first), length, None, 1
+    corner, runs, uneven = (span.lcg.packed, span.first), 1, 0
+    for extent, step in lattice:
+        runs *= extent
+        uneven |= (length | step) & 1
+    if seeds is not None:
+        return variants.BATCHED, (*corner, seeds.data.ptr), length, runs, uneven
     if lattice:
-        fields = (field for axis in lattice for field in axis)
-        return variants.sliced(len(lattice)), (*corner, *fields), length, runs, uneven
-    return GIVEN, corner, length, 1, 0
+        fields = itertools.chain(corner, *lattice)
+        return variants.sliced(len(lattice)), tuple(fields), length, runs, uneven
+    return GIVEN, corner, length, None, 0
+
+
+def _is_in_place(recipe: Recipe, parameters: tuple[Any, ...], out: Array) -> bool:
+    """Return whether the only array among the parameters is the first, and is `out` itself."""
+    first, *others = parameters
+    return (
+        recipe.width == 1
+        and all(type(other) is float for other in others)
+        and first.data.ptr == out.data.ptr
+        and _described(first) == _described(out)
+    )
+
+
+class _Strides(NamedTuple):
+    """The operands of a fill that has strides. None stands for a dense output or a scalar."""
+
+    shape: Shape
+    out: geometry.Operand | None
+    parameters: tuple[geometry.Operand | None, ...]
+
+
+class _Plan(NamedTuple):
+    """All of a launch that is the same for each draw of one kind and shape."""
+
+    kernel: Kernel
+    grid: tuple[int]
+    form: struct.Struct  # of the argument: the head, then the origin, method and operands
+    head: bytes
+    addressing: geometry.Addressing | None
 
 
 class Launcher:
@@ -73,18 +97,19 @@ class Launcher:
     def __init__(self, gpu: Gpu, tables: bytes) -> None:
         self._gpu = gpu
         self._tables = tables
-        self.forget()
+        self._variant = functools.lru_cache(maxsize=1024)(self._compile)
+        self.plan = functools.lru_cache(maxsize=4096)(self._make_plan)
 
     def forget(self) -> None:
         """Choose and write out each kernel anew."""
-        self._variant = functools.lru_cache(maxsize=1024)(self._compile)
-        self._dense = functools.lru_cache(maxsize=1024)(self._prepare_dense)
+        self._variant.cache_clear()
+        self.plan.cache_clear()
 
     def _compile(
         self, recipe: Recipe, origin: Part, layout: Layout
-    ) -> tuple[Kernel, Callable[..., bytes]]:
+    ) -> tuple[Kernel, struct.Struct]:
         text, argument = variants.fill_kernel(recipe, origin, layout)
-        return self._gpu.compile(text, "gpugauss_fill"), argument.pack
+        return self._gpu.compile(text, "gpugauss_fill"), argument
 
     def on_device(self, constant: Resident) -> Array:
         """Return a copy made on the current queue: ready in time, and freed in order with it."""
@@ -96,65 +121,63 @@ class Launcher:
             copy = constant.copies[where] = self._gpu.upload(constant.host)
         return copy
 
-    def launch_dense(
-        self, recipe: Recipe, span: Span, parameters: tuple[Any, ...], count: int, address: int
-    ) -> None:
-        """Queue the commonest fill: consecutive samples, a contiguous output, scalar parameters."""
-        first = span.first
-        kernel, pack, vector, constants = self._dense(recipe, _is_shifted(recipe, first, address))
-        rows, blocks = geometry.one_run(count, vector)
-        argument = pack(count, rows, constants, span.lcg.packed, first, address, *parameters)
-        kernel((blocks,), _BLOCK, (np.void(argument),))
-
-    def _prepare_dense(self, recipe: Recipe, shifted: int) -> tuple[Any, ...]:
+    def _make_plan(
+        self,
+        recipe: Recipe,
+        length: int,
+        odd: int,  # 1 if the first sample's number is odd
+        misalignment: int,  # the output's address, modulo 16
+        in_place: bool,
+        origin: Part = GIVEN,
+        runs: int | None = None,
+        uneven: int = 0,
+        strides: _Strides | None = None,
+    ) -> _Plan:
         vector, leaps = _leaps(recipe)
-        constants = _PLAN_CONSTANTS.pack(1, 0, BLOCK_BITS, leaps[BLOCK_BITS], self._tables)
-        return *self._variant(recipe, GIVEN, _DENSE[shifted]), vector, constants
+        in_pairs = 0 if recipe.dimension else recipe.method.samples - 1
+        straddles = (uneven | odd + misalignment // recipe.element.itemsize) & in_pairs
+        may_shift = bool(straddles) and not (strides and strides.out)
+        sizes = [math.prod(p[1]) for p in strides.parameters if p] if strides else []
+        most_rows = geometry.most_rows(recipe, in_place or 2 * sum(sizes) >= length * (runs or 1))
+        most_bits = WARP_BITS if may_shift else BLOCK_BITS
+        rows, segments, bits, blocks = geometry.teams(length, vector, runs, most_bits, most_rows)
+
+        layout, addressing = Layout(may_shift, in_place=in_place), None
+        if strides:
+            # A head, or runs that are no whole vectors, move the vectors off the rows' starts.
+            has_head = bool(straddles or odd & in_pairs or misalignment or length % vector)
+            addressing = geometry.addressing(recipe, *strides, vector, bits, may_shift, has_head)
+            layout = addressing.layout
+        kernel, form = self._variant(recipe, origin, layout)
+        head = _HEAD.pack(length, rows, runs or 1, segments, bits, leaps[bits], self._tables)
+        return _Plan(kernel, (blocks,), form, head, addressing)
 
     def launch(self, job: Job, out: Array, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
         recipe, span, parameters, shape = job
-        address, is_dense = out.data.ptr, out.flags.c_contiguous
-        if is_dense and not (has_arrays or recipe.dimension or span.steps or span.position):
-            self.launch_dense(recipe, span, parameters, math.prod(shape) * recipe.width, address)
-            return
         if recipe.dimension:  # Such a kernel starts within its first pair.
-            span = span.rebased(recipe.method)
-        if span.seeds is not None:
-            span = span._replace(seeds=self.on_device(span.seeds))
-        origin, start, length, runs, uneven = _origin(Job(recipe, span, parameters, shape))
+            job = job._replace(span=span.rebased(recipe.method))
+        seeds = None if span.seeds is None else self.on_device(span.seeds)
+        origin, start, length, runs, uneven = _origin(job, seeds)
 
-        vector, leaps = _leaps(recipe)
-        if origin is GIVEN or origin is STORED:
-            (rows, blocks), segments, bits = geometry.one_run(length, vector), 0, BLOCK_BITS
-        else:
-            rows, segments, bits, blocks = geometry.teams(length, vector, runs)
-
-        in_pairs = recipe.method.samples - 1
-        may_shift = uneven & in_pairs | _is_shifted(recipe, span.first, address)
+        address, is_dense = out.data.ptr, out.flags.c_contiguous
         if recipe.dimension:
             mean, factor = parameters[0]
             start, parameters = (*start, np.column_stack([factor.host, mean]).tobytes()), ()
-            is_dense, may_shift = is_dense and address % 16 == 0, 0
-        if is_dense and not has_arrays:
-            layout, operands = _DENSE[may_shift], (address, *parameters)
-        else:
-            # A head, or runs that are no whole vectors, move the vectors off the rows' starts.
-            head = may_shift or span.first & in_pairs or address % 16 or length % vector
-            layout, operands, strides = geometry.addressing(
-                recipe,
-                shape,
-                None if is_dense else _described(out),
-                tuple(map(_described, parameters)),
-                vector,
-                bits,
-                bool(may_shift),
-                bool(head),
-            )
-            for operand, steps in zip((out, *parameters), strides, strict=True):
-                operands += (operand if type(operand) is float else operand.data.ptr, *steps)
+            is_dense = is_dense and address % 16 == 0
+        strides, in_place = None, has_arrays and is_dense and _is_in_place(recipe, parameters, out)
+        if in_place:
+            parameters = (address, *parameters[1:])
+        elif has_arrays or not is_dense:
+            described = tuple(map(_described, parameters))
+            strides = _Strides(shape, None if is_dense else _described(out), described)
 
-        kernel, pack = self._variant(recipe, origin, layout)
-        constants = _PLAN_CONSTANTS.pack(runs, segments, bits, leaps[bits], self._tables)
-        argument = pack(length, rows, constants, *start, *operands)
-        kernel((blocks,), _BLOCK, (np.void(argument),))
+        kernel, grid, form, head, addressing = self.plan(
+            recipe, length, span.first & 1, address & 15, in_place, origin, runs, uneven, strides
+        )
+        operands = (address, *parameters)
+        if addressing:
+            operands = addressing.grid
+            for operand, steps in zip((out, *parameters), addressing.strides, strict=True):
+                operands += (operand if type(operand) is float else operand.data.ptr, *steps)
+        kernel(grid, BLOCK, (np.void(form.pack(head, *start, *operands)),))

@@ -1,6 +1,7 @@
 """Filling host arrays of any size from the GPU, through a few small buffers."""
 
 import collections
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -12,16 +13,21 @@ from gpugauss.job import Blocks, Job, block_of
 
 BUFFER_BYTES = 4 << 20
 MOST_LANES = 8  # Enough threads to take a fresh array's page faults at the speed of the bus.
+PINNED_BUFFER_BYTES = 32 << 20  # The bus then takes far longer for a block than Python does.
 
 
 class _Lane:
     """A queue, with a buffer at each end of the bus. Lanes overlap each other's work."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
+        self._gpu = gpu
         self.queue = gpu.new_queue()
         with self.queue:
             self.device = gpu.empty((size,), np.dtype(np.uint8))
-        self.pinned = gpu.pinned(size)
+
+    @functools.cached_property
+    def pinned(self) -> HostArray:
+        return self._gpu.pinned(self.device.size)
 
 
 class Transfer:
@@ -29,14 +35,13 @@ class Transfer:
         self._gpu = gpu
         self._fill = fill
         # Kept between calls: pinning is slow, and CuPy's pool holds memory apart for each queue.
-        self._idle: collections.deque[_Lane] = collections.deque()
+        self._idle: dict[int, list[_Lane]] = collections.defaultdict(list)  # by size
 
     def _lane(self, size: int) -> _Lane:
         try:
-            lane = self._idle.pop()
+            return self._idle[size].pop()
         except IndexError:
             return _Lane(self._gpu, size)
-        return lane if lane.pinned.size >= size else _Lane(self._gpu, size)
 
     def _is_pinned(self, out: HostArray) -> bool:
         ends = (out.ctypes.data, out.ctypes.data + out.nbytes - 1)
@@ -48,14 +53,15 @@ class Transfer:
         if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
             gpu.current_queue().synchronize()  # The lanes' queues do not wait for this one.
         element_bytes = job.recipe.width * job.recipe.element.itemsize
-        blocks = Blocks(job.shape, BUFFER_BYTES // element_bytes)
         is_pinned = self._is_pinned(out)
+        size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
+        blocks = Blocks(job.shape, size // element_bytes)
 
         def move(number: int) -> None:
             index = blocks[number]
             part = block_of(out, index)
             with gpu.entered():
-                lane = self._lane(max(BUFFER_BYTES, element_bytes))
+                lane = self._lane(size)
                 with lane.queue:
                     made = gpu.wrap(
                         lane.device.data.ptr, part.shape, part.dtype, None, lane, gpu.index
@@ -67,6 +73,7 @@ class Transfer:
                         staged = np.ndarray(part.shape, part.dtype, lane.pinned)
                         gpu.copy_to_host(made, staged)
                         part[...] = staged
-            self._idle.append(lane)
+            self._idle[size].append(lane)
 
-        threads.for_each(len(blocks), move, min(max(threads.cores(), 2), MOST_LANES))
+        lanes = 2 if is_pinned else min(max(threads.cores(), 2), MOST_LANES)
+        threads.for_each(len(blocks), move, lanes)

@@ -12,7 +12,7 @@ from gpugauss.cuda import source
 from gpugauss.dtypes import FLOAT64, Dtype
 from gpugauss.recipes import Recipe
 
-BLOCK_BITS = 8
+BLOCK_BITS, WARP_BITS = 8, 5
 
 
 class Part(NamedTuple):
@@ -25,7 +25,7 @@ class Part(NamedTuple):
 GIVEN = Part("Given", "32sQ")
 BATCHED = Part("Batched", "32sQQ")
 STORED = Part("Stored", "QQQ")
-_PLAN = Part("Plan", "QQ80s")
+_PLAN = Part("Plan", "96s")
 
 
 class Layout(NamedTuple):
@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     crossings: int = 0  # row ends that a vector may pass; 2 stands for any number
     out_inner: int | None = None  # None for a dense output
     parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
+    in_place: bool = False  # whether the first parameter is the dense output itself
 
 
 def sliced(axes: int) -> Part:
@@ -75,12 +76,12 @@ def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
 
     grid = f"Grid<{'i64' if layout.wide else 'int'}, {layout.axes}, {layout.crossings}>"
     parts = [Part(grid, f"{2 * layout.axes}Q") if layout.axes else Part("Flat")]
-    if layout.out_inner is None:
-        parts.append(Part(f"Dense<{c_type(recipe.element)}, {int(layout.may_shift)}>", "Q"))
-    else:
-        parts.append(strided(recipe.element, layout.out_inner))
+    dense = Part(f"Dense<{c_type(recipe.element)}, {int(layout.may_shift)}>", "Q")
+    parts.append(dense if layout.out_inner is None else strided(recipe.element, layout.out_inner))
     for place, name in enumerate(recipe.law.names):
-        if layout.parameters and (array := layout.parameters[place]):
+        if layout.in_place and not place:
+            parts.append(dense)
+        elif layout.parameters and (array := layout.parameters[place]):
             parts.append(strided(*array))
         elif name in recipe.law.exact or dtypes.working(recipe.dtype) == FLOAT64:
             parts.append(Part("Scalar<double>", "d"))
@@ -96,7 +97,8 @@ def tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
         return 1, 1
     if layout.axes:
         return 2, 2
-    return 4, 4 if recipe.method.samples == 2 and origin in (GIVEN, STORED) else 2
+    is_light = recipe.method.samples == 2 and recipe.element.itemsize < 8
+    return 4, 4 if is_light and origin in (GIVEN, STORED) else 2
 
 
 def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, struct.Struct]:
@@ -114,6 +116,7 @@ using namespace gpugauss;
 struct Launch {{
 {fields}}};
 static_assert(sizeof(Launch) == {argument.size} && kBlockBits == {BLOCK_BITS});
+static_assert(kWarpBits == {WARP_BITS});
 extern "C" __global__ void __launch_bounds__(kBlockThreads, {blocks_at_once})
 gpugauss_fill(const Launch launch) {{
   fill<{law.device_type}<{c_type(recipe.element)}>, {vector_length(recipe)}, {unroll}>({passed});

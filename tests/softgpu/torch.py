@@ -52,8 +52,8 @@ class Tensor:
     def data_ptr(self):
         return self._storage.data_ptr()
 
-    def storage_offset(self):
-        return 0
+    def numel(self):
+        return self._array.size
 
     def get_device(self):
         return self.device.index
