@@ -1,5 +1,7 @@
 """A Galton board: each bit of a raw word sends the ball left or right."""
 
+import sys
+
 import cupy
 import numpy as np
 from scipy import stats
@@ -33,7 +35,7 @@ def drop(balls: int, seed: int) -> HostArray:
 
 
 if __name__ == "__main__":
-    counts = drop(10**7, seed=1)
+    counts = drop(int(sys.argv[1]) if sys.argv[1:] else 10**7, seed=1)
     expected = stats.binom(ROWS, 0.5).pmf(np.arange(ROWS + 1)) * counts.sum()
     print(f"{'balls':>9} {'binomial':>9}")
     for count, mean in zip(counts, expected, strict=True):

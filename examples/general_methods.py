@@ -3,6 +3,7 @@
 Each thread makes one sample. The two Markov chains run long enough to forget their start.
 """
 
+import sys
 from collections.abc import Callable
 
 import cupy
@@ -79,4 +80,4 @@ def main(count: int = 1 << 24) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -1,5 +1,7 @@
 """Langevin dynamics in a harmonic well, as a CUDA graph. Each replay gets fresh noise."""
 
+import sys
+
 import cupy
 import numpy as np
 
@@ -45,5 +47,5 @@ def stationary_variance() -> float:
 
 
 if __name__ == "__main__":
-    variance = simulate(10**6, replays=100, seed=1).var()
+    variance = simulate(int(sys.argv[1]) if sys.argv[1:] else 10**6, replays=100, seed=1).var()
     print(f"variance {variance:.4f}, theory {stationary_variance():.4f}")

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 
 import cupy
 import numpy as np
@@ -43,5 +44,5 @@ def black_scholes() -> float:
 
 
 if __name__ == "__main__":
-    price, error = monte_carlo(10**7, seed=1)
+    price, error = monte_carlo(int(sys.argv[1]) if sys.argv[1:] else 10**7, seed=1)
     print(f"Monte Carlo {price:.4f} ± {error:.4f}, Black–Scholes {black_scholes():.4f}")

@@ -28,7 +28,6 @@ bool is_device_address(u64 address) { return address - range_start() < kRangeSiz
 
 void release(u64 address, bool is_pinned) {
   if (!address) return;
-  refuse_in_strict_capture("freeing memory");
   auto found = allocations.find(address);
   if (found == allocations.end() || (found->second.device == kHost) != is_pinned)
     throw Error{kInvalidValue, text("%#llx is not the start of such an allocation", address)};
@@ -118,10 +117,13 @@ API Status cudaHostAlloc(u64* address, size_t size, u32) {
 }
 
 API Status cudaFree(u64 address) {
+  return call([&] { refuse_in_strict_capture("cudaFree"), release(address, false); });
+}
+API Status softgpuFreeAnyTime(u64 address) {
   return call([&] { release(address, false); });
 }
 API Status cudaFreeHost(u64 address) {
-  return call([&] { release(address, true); });
+  return call([&] { refuse_in_strict_capture("cudaFreeHost"), release(address, true); });
 }
 
 API Status cudaMemGetInfo(size_t* free, size_t* total) {
