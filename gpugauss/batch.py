@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import devices, state
+from gpugauss import claims, devices, state
 from gpugauss.backend import Backend
+from gpugauss.devices import Device
 from gpugauss.dtypes import HostArray, Shape
 from gpugauss.job import Span, c_steps
 from gpugauss.lcg import Lcg
@@ -47,11 +48,12 @@ class BatchGenerator(Sampler):
 
     _stream: BatchStream
 
-    def __init__(self, seeds: Iterable[Seed], *, device: str = "auto") -> None:
+    def __init__(self, seeds: Iterable[Seed], *, device: Device = "auto") -> None:
         listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
         if not isinstance(listed, Iterable):
             raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
         packed = b"".join(state.seeded(seed)[0].lcg.packed for seed in listed)
+        device = devices.named(device)
         self._start(Position(Lcg(0, 1)), packed, device, devices.backend(device))
 
     def _start(self, position: Position, seeds: bytes, request: str, backend: Backend) -> None:
@@ -66,8 +68,30 @@ class BatchGenerator(Sampler):
     def __repr__(self) -> str:
         return f"BatchGenerator({len(self)} seeds, device={self.device!r})"
 
+    @property
+    def state(self) -> dict[str, Any]:
+        """A JSON-ready dict with a `Generator.state` for each row. Assign it to go back there.
+
+        >>> batch = gpugauss.BatchGenerator([1, 2])
+        >>> rng = gpugauss.default_rng()
+        >>> rng.state = batch.state["rows"][1]
+        >>> rng.normal() == float(batch.normal()[1])
+        True
+        """
+        moved, spare = self._stream.tell()
+        seeds = (Lcg.unpack(seed.tobytes()) for seed in self._stream.seeds.host)
+        rows = [state.dump(Position(seed.jumped(moved.state), spare), None) for seed in seeds]
+        return {"version": state.VERSION, "rows": rows}
+
+    @state.setter
+    def state(self, saved: dict[str, Any]) -> None:
+        positions = state.load_rows(saved)
+        seeds = b"".join(position.lcg.packed for position in positions)
+        spare = positions[0].spare if positions else None
+        self._start(Position(Lcg(0, 1), spare), seeds, self._request, self._backend)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {
+        return claims.handed_on(self._stream.claim) | {
             "state": state.dump(self._stream.tell(), None),
             "seeds": self._stream.seeds.host.tobytes(),
             "device": self._request,
@@ -77,3 +101,4 @@ class BatchGenerator(Sampler):
         position, _ = state.load(saved["state"])
         backend = devices.backend_or_cpu(saved["device"])
         self._start(position, saved["seeds"], saved["device"], backend)
+        self._stream.claim = saved.get("claim", self._stream.claim)

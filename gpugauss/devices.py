@@ -3,11 +3,14 @@
 import functools
 import re
 import warnings
+from typing import Any, TypeAlias
 
 from gpugauss.backend import Backend
 from gpugauss.cpu.backend import CPU
 from gpugauss.cuda import detect
 from gpugauss.cuda.graphs import CaptureError
+
+Device: TypeAlias = Any  # text, or a torch.device
 
 
 @functools.cache
@@ -15,9 +18,17 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=5)
 
 
-def backend(request: str) -> Backend:
+def named(request: Device) -> str:
+    """Return a caller's device as text, which is how pickles hold it."""
+    if type(request).__module__ == "torch" and type(request).__name__ == "device":
+        request = "cpu" if request.type == "cpu" else str(request)
     if not isinstance(request, str) or not re.fullmatch("auto|cpu|cuda(:[0-9]{1,9})?", request):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {request!r}")
+    return request
+
+
+def backend(request: str) -> Backend:
+    request = named(request)
     if request == "cpu":
         return CPU
     try:

@@ -1,12 +1,13 @@
 """The element types of a draw."""
 
-import importlib
 import math
 import operator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gpugauss import forks
 
 Dtype: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = NDArray[Any]
@@ -27,7 +28,7 @@ def named(dtype: object) -> Dtype:
     if type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
     if isinstance(name, str) and name == "bfloat16":
-        importlib.import_module("ml_dtypes")  # It teaches NumPy the name, and is slow to load.
+        forks.imported("ml_dtypes")  # It teaches NumPy the name, and is slow to load.
     try:
         return np.dtype(name)  # type: ignore[no-any-return]
     except (TypeError, ValueError, SyntaxError):

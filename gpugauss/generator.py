@@ -1,17 +1,29 @@
 """The generator that users hold."""
 
 import math
-import threading
 from typing import Any, Self
 
+import numpy as np
 from numpy.random import SeedSequence
 
-from gpugauss import arguments, covariance, devices, dtypes, lazy, recipes, state, thread_streams
+from gpugauss import (
+    arguments,
+    claims,
+    covariance,
+    devices,
+    dtypes,
+    forks,
+    lazy,
+    recipes,
+    state,
+    thread_streams,
+)
 from gpugauss.arguments import Parameter, Size
 from gpugauss.backend import Backend
 from gpugauss.cuda import quick
 from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.capturable import DeviceStream
+from gpugauss.devices import Device
 from gpugauss.dtypes import Array
 from gpugauss.lazy import LazyArray
 from gpugauss.lcg import Lcg
@@ -34,8 +46,9 @@ class Generator(Sampler):
     _stream: Stream | DeviceStream
 
     def __init__(
-        self, seed: Seed = None, *, device: str = "auto", capturable: bool = False
+        self, seed: Seed = None, *, device: Device = "auto", capturable: bool = False
     ) -> None:
+        device = devices.named(device)
         self._start(*state.seeded(seed), device, devices.backend(device), bool(capturable))
 
     def _start(
@@ -47,7 +60,6 @@ class Generator(Sampler):
         capturable: bool,
     ) -> Self:
         self._sequence = sequence
-        self._spawn_lock = threading.Lock()
         self._request = request
         self._backend = backend
         self._capturable = capturable
@@ -62,7 +74,8 @@ class Generator(Sampler):
         blank = object.__new__(type(self))
         return blank._start(position, sequence, self._request, self._backend, self._capturable)
 
-    def _replay(self, start: Lcg, device: str | None) -> Self:
+    def _replay(self, start: Lcg, device: Device | None) -> Self:
+        device = None if device is None else devices.named(device)
         backend = self._backend if device is None else devices.backend(device)
         blank = object.__new__(type(self))
         return blank._start(Position(start), None, device or self._request, backend, False)
@@ -208,15 +221,33 @@ class Generator(Sampler):
         >>> len(gpugauss.default_rng(42).spawn(4))
         4
         """
-        count = dtypes.integer(n_children, "n_children")
+        children = []
+        for sequence, claim in self._children(dtypes.integer(n_children, "n_children")):
+            children.append(self._sibling(state.seeded(sequence)[0], sequence))
+            children[-1]._stream.claim = claim
+        return children
+
+    def _children(self, count: int) -> list[tuple[SeedSequence, claims.Claim]]:
         if self._sequence is None:
             raise TypeError("this generator has no SeedSequence, so it cannot spawn")
-        with self._spawn_lock:
+        with forks.LOCK:
             room = 2**32 - 1 - self._sequence.n_children_spawned
             if not 0 <= count <= room:
                 raise ValueError(f"n_children must be from 0 to {room}, not {count}")
-            children = self._sequence.spawn(count)
-        return [self._sibling(state.seeded(child)[0], child) for child in children]
+            claim_of = self._stream.claim.of_child
+            return [(child, claim_of(child.spawn_key[-1])) for child in self._sequence.spawn(count)]
+
+    def to_numpy(self) -> np.random.Generator:
+        """Spawn a child as a NumPy generator, for SciPy and for the laws that gpugauss lacks.
+
+        It is independent of this one, where NumPy's for the same seed would share its words.
+
+        >>> gpugauss.default_rng(42).to_numpy().poisson(3, size=2).shape
+        (2,)
+        """
+        ((sequence, claim),) = self._children(1)
+        claim.take()
+        return np.random.Generator(np.random.PCG64DXSM(sequence))
 
     @property
     def state(self) -> dict[str, Any]:
@@ -243,21 +274,38 @@ class Generator(Sampler):
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"state": self.state, "device": self._request, "capturable": self._capturable}
+        saved = claims.handed_on(self._stream.claim)
+        return {
+            "state": self.state,
+            "device": self._request,
+            "capturable": self._capturable,
+        } | saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         position, sequence = state.load(saved["state"])
         backend = devices.backend_or_cpu(saved["device"])
         self._start(position, sequence, saved["device"], backend, saved["capturable"])
+        self._stream.claim = saved.get("claim", self._stream.claim)
 
 
-def default_rng(seed: Seed = None, *, device: str = "auto", capturable: bool = False) -> Generator:
+def default_rng(
+    seed: Seed | Generator = None, *, device: Device = "auto", capturable: bool = False
+) -> Generator:
     """Return a generator for a seed: None, a non-negative integer, a list of them, a SeedSequence.
 
-    `device` is "auto" (a GPU if one works, else the CPU), "cpu", "cuda" or "cuda:N". With
-    `capturable`, the position lives on the GPU, and draws can be captured in a CUDA graph.
+    `device` is "auto" (a GPU if one works, else the CPU), "cpu", "cuda", "cuda:N" or a
+    `torch.device`. With `capturable`, the position lives on the GPU, and draws can be captured in a
+    CUDA graph. Given a Generator for a seed, it returns that one.
 
     >>> gpugauss.default_rng(42).standard_normal((2, 3), dtype="float32").shape
     (2, 3)
     """
-    return Generator(seed, device=device, capturable=capturable)
+    if not isinstance(seed, Generator):
+        return Generator(seed, device=device, capturable=capturable)
+    is_there = devices.named(device) in ("auto", seed.device, seed.device.partition(":")[0])
+    if not is_there or (capturable and not seed._capturable):
+        raise ValueError(
+            f"{seed!r} is not on {device!r}{' and capturable' * capturable};"
+            " to go on from it there, assign its state to a new generator"
+        )
+    return seed

@@ -6,7 +6,7 @@ into parts.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpugauss.dtypes import Array, Shape
@@ -74,6 +74,8 @@ class Job(NamedTuple):
     span: Span
     parameters: tuple[Any, ...]  # floats, and arrays with an axis for each of `shape`
     shape: Shape
+    # A back end calls this before it makes or writes anything that the caller could come to see.
+    commit: Callable[[], object] = lambda: None
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -89,7 +91,7 @@ class Job(NamedTuple):
             seeds=None if self.span.seeds is None else self.span.seeds[index[0]],
         )
         parameters = tuple(_part_of(parameter, index) for parameter in self.parameters)
-        return Job(self.recipe, span, parameters, tuple(map(len, ranges)))
+        return Job(self.recipe, span, parameters, tuple(map(len, ranges)), self.commit)
 
     def runs(self) -> tuple[int, Sequence[Axis]]:
         """Return the length of the runs of consecutive samples, and the lattice of their starts."""

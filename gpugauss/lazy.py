@@ -182,7 +182,7 @@ class LazyArray:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        recipe, span, parameters, shape = self._job
+        recipe, span, parameters, shape, _ = self._job
         start = position_after(span.lcg, recipe.method, span.first)
         return {
             "state": state.dump(start, None),

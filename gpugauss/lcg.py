@@ -39,10 +39,12 @@ class Lcg:
         return cls(int.from_bytes(seed[:16], "little"), int.from_bytes(seed[16:32], "little"))
 
     def advanced(self, steps: int) -> "Lcg":
-        if not steps:
-            return self
-        power, total = leap(steps)
-        return Lcg((power * self.state + total * self.increment) % MODULUS, self.increment)
+        return self.jumped(leap(steps)[1]) if steps else self
+
+    def jumped(self, total: int) -> "Lcg":
+        """Return the state after m steps, given g(m)."""
+        first_step = (MULTIPLIER - 1) * self.state + self.increment
+        return Lcg((self.state + total * first_step) % MODULUS, self.increment)
 
 
 @functools.cache

@@ -16,6 +16,6 @@ def fill(backend: Backend, job: Job, out: Array) -> None:
     for index in Blocks(job.shape, BLOCK_BYTES // mixing.mean.nbytes):
         part = job.part(index)
         z = backend.empty((math.prod(part.shape), job.recipe.dimension), normals.dtype)
-        backend.fill(Job(normals, part.span._replace(steps=None), (), z.shape), z)
+        backend.fill(Job(normals, part.span._replace(steps=None), (), z.shape, job.commit), z)
         backend.mix(z, mixing, block_of(out, index))
         del z

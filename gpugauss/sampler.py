@@ -190,10 +190,12 @@ class Sampler:
                     _operand(backend, p.array, shape, array) if type(p) is Borrowed else p
                     for p in parameters
                 )
-            if array.size:
-                stream.fill(backend, recipe, parameters, shape, array)
+            try:
+                if array.size:
+                    stream.fill(backend, recipe, parameters, shape, array)
+            finally:  # A draw that was cut short has written too.
+                if target and target.written:
+                    target.written()
         if target is None:
             return backend.to_host(array).item() if is_scalar else array
-        if target.written:
-            target.written()
         return out

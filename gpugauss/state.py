@@ -19,7 +19,7 @@ Seed: TypeAlias = int | np.integer[Any] | Sequence[int] | NDArray[Any] | SeedSeq
 
 
 def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
-    """Return the start of a seed's stream, and a private sequence to spawn from."""
+    """Return the start of a seed's stream, and the sequence to spawn from."""
     try:
         bits = PCG64DXSM(seed)
     except (TypeError, ValueError) as error:
@@ -32,8 +32,9 @@ def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
     position = Position(Lcg(start["state"], start["inc"]))
     if not isinstance(sequence, SeedSequence):
         return position, None
-    # The caller keeps a sequence or a list that was given, and may change it.
-    return position, sequence if seed is None or isinstance(seed, int) else copy.deepcopy(sequence)
+    # A SeedSequence is shared, as in NumPy, so that no child comes twice. A list may yet change.
+    is_safe = seed is None or isinstance(seed, int | SeedSequence)
+    return position, sequence if is_safe else copy.deepcopy(sequence)
 
 
 def _written(value: Any) -> Any:
@@ -74,8 +75,10 @@ def dump(position: Position, sequence: SeedSequence | None) -> dict[str, Any]:
 
 def _sequence(seed: Mapping[str, Any]) -> SeedSequence:
     pool_size, spawned = seed["pool_size"], seed["spawned"]
-    if type(pool_size) is not int or not 4 <= pool_size <= 4096:
-        raise ValueError(f"pool_size {pool_size!r} is not an integer from 4 to 4096")
+    if (
+        type(pool_size) is not int or not 4 <= pool_size <= 2**20
+    ):  # NumPy takes an hour to mix so many.
+        raise ValueError(f"pool_size {pool_size!r} is not an integer from 4 to 2^20")
     if type(spawned) is not int or not 0 <= spawned < 2**32:
         raise ValueError(f"spawned {spawned!r} is not a 32-bit count")
     return SeedSequence(
@@ -113,3 +116,14 @@ def load(state: Mapping[str, Any]) -> tuple[Position, SeedSequence | None]:
         raise ValueError(f"state is corrupt: {error}") from None
     spare = SPARE_KINDS.get(state["spare"])
     return Position(Lcg(fresh, increment).advanced(-spare.words if spare else 0), spare), sequence
+
+
+def load_rows(state: Mapping[str, Any]) -> list[Position]:
+    """Read the state of a batch."""
+    if not (isinstance(state, Mapping) and isinstance(state.get("rows"), list)):
+        raise TypeError("state must be a dict read from BatchGenerator.state, with a list of rows")
+    check_version(state.get("version"))
+    positions = [load(row)[0] for row in state["rows"]]
+    if len({position.spare for position in positions}) > 1:
+        raise ValueError("state is corrupt: the rows of a batch must have one kind of spare")
+    return positions

@@ -1,11 +1,12 @@
 """A generator's position, and the reservation of samples from it: the only step under a lock."""
 
 import math
-import threading
 from typing import Any, NamedTuple
 
 from gpugauss.backend import Backend
+from gpugauss.claims import Claim
 from gpugauss.dtypes import Array, Shape
+from gpugauss.forks import LOCK, Process
 from gpugauss.job import Job, Span
 from gpugauss.lcg import Lcg
 from gpugauss.methods import RAW, Method
@@ -46,7 +47,7 @@ class Stream:
     )
 
     def __init__(self, position: Position) -> None:
-        self._lock = threading.Lock()
+        self.claim = Claim()
         self._place = _place(position)  # a state, a kind, and the samples drawn from there
         self._last: tuple[Span, tuple[Lcg, Method, int]] | None = None
 
@@ -54,21 +55,24 @@ class Stream:
         return position_after(*self._place)
 
     def seek(self, position: Position) -> None:
-        with self._lock:
+        with LOCK:
             self._place, self._last = _place(position), None
+            self.claim = Claim()
 
     def advance(self, words: int) -> None:
-        with self._lock:
+        with LOCK:
             self._place, self._last = _place(Position(self.tell().fresh.advanced(words))), None
 
     def reserve(self, method: Method, count: int) -> Span:
-        with self._lock:
+        with LOCK:
             lcg, kind, drawn = before = self._place
             if kind is not method or drawn > _MOST_PENDING:
                 position = position_after(lcg, kind, drawn)
                 lcg, drawn = (position.lcg, 1) if position.spare is method else (position.fresh, 0)
             span = _new(Span, (lcg, drawn, None, None, 0))
             if count:
+                if self.claim.checked != Process.forks:
+                    self.claim.take()
                 self._place, self._last = (lcg, method, drawn + count), (span, before)
         return span
 
@@ -83,16 +87,18 @@ class Stream:
         shape: Shape,
         out: Array,
     ) -> None:
-        """Fill `out` with the next samples. A fill that fails gives them back."""
+        """Fill `out` with the next samples. They are given back only if none can be in it."""
+        committed: set[bool] = set()
         span = self._reserve_draw(recipe, shape)
         try:
-            backend.fill(Job(recipe, span, parameters, shape), out)
+            backend.fill(Job(recipe, span, parameters, shape, lambda: committed.add(True)), out)
         except BaseException:
-            self.release(span)
+            if not committed:
+                self.release(span)
             raise
 
     def release(self, span: Span) -> None:
         """Undo a reservation, unless another thread has moved the position since."""
-        with self._lock:
+        with LOCK:
             if self._last and self._last[0][:2] == span[:2]:
                 self._place, self._last = self._last[1], None

@@ -11,6 +11,7 @@ from gpugauss.backend import Backend
 from gpugauss.cpu import words
 from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.capturable import DeviceStream
+from gpugauss.devices import Device
 from gpugauss.dtypes import Array
 from gpugauss.lcg import JUMPED_STEPS, Lcg
 from gpugauss.methods import RAW
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 
 # Makes a generator at a state, on the given device or else on its own.
-Replay = Callable[[Lcg, str | None], "Generator"]
+Replay = Callable[[Lcg, Device | None], "Generator"]
 
 
 class Streams:
@@ -38,7 +39,10 @@ class Streams:
     _backend: Backend
     _replay: Replay
 
-    def generator(self, index: int, *, device: str | None = None) -> "Generator":
+    def __init__(self, *_: object) -> None:
+        raise TypeError("Streams come from Generator.streams(), and cannot be made directly")
+
+    def generator(self, index: int, *, device: Device | None = None) -> "Generator":
         """Return a generator that replays the draws of `streams[index]` in a kernel.
 
         It is on the parent's device unless `device` names another, and it cannot spawn.
@@ -89,7 +93,7 @@ def _make(backend: Backend, replay: Replay, seed: Callable[[], Lcg], slot: Array
         streams = np.frombuffer(packed, np.dtype((KernelStreams, len(packed))))[0]
         streams._slot = slot
     else:
-        streams = Streams()
+        streams = object.__new__(Streams)
     streams._seed, streams._replay, streams._backend = seed, replay, backend
     return streams
 

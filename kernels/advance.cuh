@@ -5,6 +5,7 @@
 namespace gpugauss {
 
 // Moves past a draw of some whole groups, which is the jump `sum`, and `odd` more samples.
+// The draw runs afterwards, from the copy that this leaves in position[1].
 struct Advance {
   Position* position;
   U128 sum;
@@ -12,6 +13,7 @@ struct Advance {
   u32 kind, words, odd, unused;
 
   GPUGAUSS_INLINE void operator()() const {
+    position[1] = *position;
     Start start = position->resume(kind, multiplier);
     start.lcg.jump(sum);
     u32 used = start.first + odd;

@@ -109,7 +109,9 @@ def pool_growth(cuda, call):
 def python(code, **environment):
     """Return what a new process prints. It must succeed, and warn of nothing."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    result = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
     assert not (result.returncode or result.stderr), result.stderr
     return result.stdout.strip()
 

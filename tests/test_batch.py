@@ -1,6 +1,7 @@
 """BatchGenerator: row i is what seed i would draw alone."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import gpugauss
 from gpugauss.cuda import transfer
-from tests.helpers import METHODS, assert_same, host
+from tests.helpers import METHODS, assert_same, host, refused
 
 SEEDS = [1, 2, 2**80, [3, 4], 2]
 
@@ -82,3 +83,31 @@ def test_no_seeds_and_bad_seeds(machine):
         gpugauss.BatchGenerator(5)
     with pytest.raises(ValueError, match="not -1"):
         gpugauss.BatchGenerator([1, -1])
+
+
+@pytest.mark.parametrize("drawn", [0, 3, 1000])
+def test_a_state_holds_each_rows_own(machine, drawn):
+    batch, other = (gpugauss.BatchGenerator(s, device=machine.device) for s in (SEEDS, [9]))
+    singles = list(map(machine.rng, SEEDS))
+    for generator in batch, *singles:
+        generator.standard_normal(drawn, "float32")
+    other.state = saved = json.loads(json.dumps(batch.state))
+    assert saved["rows"] == [rng.state | {"seed": None} for rng in singles]
+    assert other.state == saved and len(other) == len(SEEDS)
+    assert_same(other.standard_normal(5, "float32"), batch.standard_normal(5, "float32"))
+
+
+def test_a_bad_state_is_refused(machine):
+    batch, odd = gpugauss.BatchGenerator([1, 2], device=machine.device), machine.rng(1)
+    odd.standard_normal(1)
+    for state, error, match in (
+        (odd.state, TypeError, "read from BatchGenerator.state"),
+        ({"version": 2, "rows": []}, ValueError, "upgrade gpugauss"),
+        (
+            {"version": 1, "rows": [odd.state, machine.rng(1).state]},
+            ValueError,
+            "one kind of spare",
+        ),
+    ):
+        with refused(batch, error, match):
+            batch.state = state

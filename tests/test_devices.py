@@ -180,3 +180,12 @@ def test_an_old_card_is_told_to_change_its_cupy(software):
 def test_advice_never_leaves_two_cupys(monkeypatch, installed, needs_12, advice):
     monkeypatch.setattr(detect, "_is_installed", installed.__eq__)
     assert re.search(advice, detect._remedy(needs_12))
+
+
+def test_a_torch_device_is_taken_and_stored_as_text(machine):
+    device = pytest.importorskip("torch").device(machine.device, 0)
+    rng = gpugauss.default_rng(1, device=device)
+    batch = gpugauss.BatchGenerator([1], device=device)
+    for made in rng, batch, rng.streams().generator(0, device=device):
+        assert made.device == machine.rng().device
+        assert b"torch" not in pickle.dumps(made)

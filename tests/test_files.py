@@ -140,3 +140,20 @@ def test_a_signal_keeps_the_old_file(tmp_path, sent, status):
         process.send_signal(sent)
         assert (process.wait(60), process.stderr.read()) == (status, b"")
     assert [item.read_text() for item in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_replacing_keeps_the_owner_or_refuses(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    path = tmp_path / "z.npy"
+    path.write_text("old")
+    os.chown(path, 1234, 5678)
+    os.utime(path, (0, 0))
+    with monkeypatch.context() as patch, pytest.raises(PermissionError, match="keep its owner"):
+        patch.setattr(os, "chown", refuse)
+        lazy().save(path, overwrite=True)
+    assert [item.read_text() for item in tmp_path.iterdir()] == ["old"]
+    lazy().save(path, overwrite=True)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678) and path.stat().st_mtime > 0

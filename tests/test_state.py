@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.helpers import assert_same, host, refused, words_of
+import gpugauss
+from tests.helpers import assert_same, host, refused
 
 
 def through_json(rng, machine):
@@ -55,13 +56,36 @@ def test_children_and_copies_keep_the_request(machine):
         assert (saved["device"], saved["capturable"]) == (machine.device, True)
 
 
-def test_spawn_is_seed_sequences_on_a_private_copy(machine):
-    sequence = np.random.SeedSequence(5, pool_size=8)
-    rng = machine.rng(sequence)
-    rng.standard_normal(7)
-    children = rng.spawn(2) + rng.spawn(1)
-    for child, expected in zip(children, sequence.spawn(3), strict=True):
-        assert_same(child.random_raw(3), words_of(expected, 3))
+def test_spawn_is_numpys(machine):
+    def children(make):
+        sequence = np.random.SeedSequence(5, pool_size=8)
+        rng = make(sequence)
+        rng.standard_normal(7)
+        return [*rng.spawn(2), *make(sequence).spawn(1), make(*sequence.spawn(1)), *rng.spawn(1)]
+
+    numpys = children(lambda seed: np.random.Generator(np.random.PCG64DXSM(seed)))
+    firsts = [child.random() for child in children(machine.rng)]
+    assert firsts == [child.random() for child in numpys] and len(set(firsts)) == 5
+
+
+def test_to_numpy_is_the_next_child(machine):
+    rng, expected = machine.rng(5), np.random.SeedSequence(5).spawn(3)
+    ours = rng.to_numpy(), rng.spawn(1)[0], rng.to_numpy()
+    assert [child.random() for child in ours] == [machine.rng(seed).random() for seed in expected]
+    assert isinstance(ours[0], np.random.Generator) and rng.random() == machine.rng(5).random()
+
+
+def test_a_generator_for_a_seed_is_returned(machine):
+    rng = machine.rng(1)
+    assert gpugauss.default_rng(rng) is machine.rng(rng) is rng
+    for options in {"device": "cuda:9"}, {"capturable": True}:
+        with pytest.raises(ValueError, match="assign its state to a new generator"):
+            gpugauss.default_rng(rng, **options)
+
+
+def test_a_large_pool_survives_a_pickle():
+    rng = gpugauss.default_rng(np.random.SeedSequence(1, pool_size=8192), device="cpu")
+    assert pickle.loads(pickle.dumps(rng)).state == rng.state
 
 
 def test_a_seed_list_can_change_afterwards(machine):

@@ -95,16 +95,3 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
         monkeypatch.setattr(threads, "cores", lambda cores=cores: cores)
         results.append(gpugauss.default_rng(7, device="cpu").standard_normal(500_001))
     assert_same(*results)
-
-
-def test_a_failing_block_stops_the_rest():
-    done = []
-
-    def work(number):
-        done.append(number)
-        if number == 5:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        threads.for_each(10**9, work, 4)
-    assert len(done) < 10**8

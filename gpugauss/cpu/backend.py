@@ -93,7 +93,9 @@ def _samples(job: Job) -> HostArray:
 def _fill_block(job: Job, out: HostArray) -> None:
     law = job.recipe.law
     samples = _samples(job).reshape((job.shape or (1,)) + law.row)
-    out[...] = law.reference(samples, *job.parameters).reshape(out.shape)
+    values = law.reference(samples, *job.parameters).reshape(out.shape)
+    job.commit()
+    out[...] = values
 
 
 class CpuBackend:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpugauss import lcg
 from gpugauss.backend import Backend
+from gpugauss.claims import Claim
 from gpugauss.cuda import driver
 from gpugauss.cuda.backend import CudaBackend
 from gpugauss.cuda.launch import kind_number
@@ -46,7 +47,9 @@ class DeviceStream:
             backend.admit("make a capturable generator before the capture begins")
             backend.stream_tables()
             backend.move_kernel("DeriveStreams")
-            self._memory = gpu.empty((_POSITION.size // 8,), UINT64)
+            self._memory = gpu.empty(
+                (2, _POSITION.size // 8), UINT64
+            )  # now, and before the last move
             self._home = gpu.identity(gpu.current_queue())
             self._called, self._captured, self._replayed = (gpu.new_event() for _ in range(3))
         self.seek(position)
@@ -55,28 +58,30 @@ class DeviceStream:
     def _turn(self, refusal: str | None = None) -> Iterator[None]:
         """Let the caller queue work on the position."""
         gpu = self._gpu
-        with self._lock, self._backend.session(None, ()):
+        with self._backend.session(None, ()), self._lock:
             capturing, queue = self._backend.admit(refusal), gpu.current_queue()
             if not self._is_kept and (capturing or gpu.identity(queue) != self._home):
                 # CuPy would free the memory in order with its first queue alone.
                 self._backend.keep((self._memory, self._called, self._replayed))
                 self._is_kept = True
-            if not capturing:
+            capture = driver.capture_id(queue.ptr) if capturing else None
+            if capture is None:
                 queue.wait_event(self._called)
                 if self._capture is not None:
                     queue.wait_event(self._replayed)
-                yield
-                queue.record(self._called)
-                return
-            capture = driver.capture_id(queue.ptr)
-            if capture == self._capture:
+            elif capture == self._capture:
                 queue.wait_event(self._captured)  # The last call may be on another branch.
             else:
                 gpu.wait_in_graph(queue, self._called)
-            yield
-            driver.record_in_graph(self._replayed.ptr, queue.ptr)
-            queue.record(self._captured)
-            self._capture = capture
+            try:
+                yield
+            finally:
+                if capture is None:
+                    queue.record(self._called)
+                else:
+                    driver.record_in_graph(self._replayed.ptr, queue.ptr)
+                    queue.record(self._captured)
+                    self._capture = capture
 
     def _run(self, action: str, fields: bytes) -> None:
         argument = struct.pack("Q", self._memory.data.ptr) + fields
@@ -94,31 +99,32 @@ class DeviceStream:
             return self._gpu.download(memory).tobytes()
 
     def tell(self) -> Position:
-        seed, kind, _ = _POSITION.unpack(self.read(self._memory))
+        seed, kind, _ = _POSITION.unpack(self.read(self._memory[0]))
         return Position(Lcg.unpack(seed), [None, *SPARE_KINDS.values()][kind])
 
     def seek(self, position: Position) -> None:
+        self._put(position)
+        self.claim = Claim()
+
+    def _put(self, position: Position) -> None:
         spare = position.spare
         packed = _POSITION.pack(
             position.lcg.packed, kind_number(spare), spare.words if spare else 0
         )
         with self._turn(_SYNCHRONISES):
-            self._memory[...] = self._gpu.upload(np.frombuffer(packed, np.uint64), wait=True)
+            self._memory[0] = self._gpu.upload(np.frombuffer(packed, np.uint64), wait=True)
 
     def advance(self, words: int) -> None:
         with self._turn():
             self._move(RAW, words)
 
-    @contextlib.contextmanager
-    def _on_host(self) -> Iterator[Stream]:
-        with self._lock:
-            stream = Stream(self.tell())
-            yield stream
-            self.seek(stream.tell())
-
     def reserve(self, method: Method, count: int) -> Span:
-        with self._on_host() as stream:
-            return stream.reserve(method, count)
+        with self._turn(_SYNCHRONISES):
+            span = Stream(self.tell()).reserve(method, count)
+            if count:
+                self.claim.take()
+                self._move(method, count)
+            return span
 
     def fill(
         self,
@@ -128,18 +134,33 @@ class DeviceStream:
         shape: Shape,
         out: Array,
     ) -> None:
-        if isinstance(out, np.ndarray):
-            with self._on_host() as stream:
-                stream.fill(backend, recipe, parameters, shape, out)
-            return
-        span = Span(_UNREAD, 0, position=self._memory.data.ptr)
+        """The position moves before the fill, so that no interrupt makes it give a sample twice."""
+        count, committed = math.prod(shape) * recipe.width, set[bool]()
+
+        def move() -> None:
+            if not committed:
+                committed.add(True)
+                self._move(recipe.method, count)
+
         with self._turn():
-            backend.fill(Job(recipe, span, parameters, shape), out)
-            self._move(recipe.method, math.prod(shape) * recipe.width)
+            self.claim.take()
+            if not isinstance(out, np.ndarray):
+                span = Span(_UNREAD, 0, position=self._memory.data.ptr + _POSITION.size)
+                backend.fill(Job(recipe, span, parameters, shape, move), out)
+                return
+            before = self.tell()
+            span = self.reserve(recipe.method, count)
+            try:
+                backend.fill(Job(recipe, span, parameters, shape, lambda: committed.add(True)), out)
+            except BaseException:
+                if not committed:
+                    self._put(before)
+                raise
 
     def derive_streams(self) -> Array:
         """Queue the making of per-thread streams, and return the device memory that gets them."""
         with self._turn():
+            self.claim.take()
             slot = self._backend.scratch((_SLOT_WORDS,), UINT64)
             self._run(
                 "DeriveStreams", struct.pack("Q", slot.data.ptr) + self._backend.stream_tables()

@@ -4,13 +4,13 @@ import functools
 import os
 import threading
 
-from gpugauss import extras
+from gpugauss import extras, forks
 from gpugauss.cuda import driver, gpu
 from gpugauss.cuda.backend import FORKED, CudaBackend
 from gpugauss.cuda.graphs import CaptureError
 
 _OLDEST_FOR_CUDA_13 = (7, 5)
-_lock = threading.Lock()
+_lock = threading.Lock()  # A forked child never gets this far, since CUDA fails in it first.
 _backends: dict[int, CudaBackend] = {}
 
 
@@ -63,7 +63,8 @@ def _explained(error: Exception, version: tuple[int, int], is_old_card: bool = F
 def _cuda() -> gpu.Cuda | Exception:
     """Import CuPy once, even if that fails: a failing import can take a second."""
     try:
-        return gpu.Cuda()
+        with forks.importing("cupy"):
+            return gpu.Cuda()
     except Exception as error:
         return error
 

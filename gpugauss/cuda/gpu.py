@@ -158,10 +158,12 @@ class Gpu(Cuda):
     def copy_to_host(self, array: Array, host: HostArray) -> None:
         """Copy between contiguous arrays, and wait."""
         queue, runtime = self.current_queue(), self._runtime
-        runtime.memcpyAsync(
-            host.ctypes.data, array.data.ptr, host.nbytes, runtime.memcpyDeviceToHost, queue.ptr
-        )
-        queue.synchronize()
+        try:
+            runtime.memcpyAsync(
+                host.ctypes.data, array.data.ptr, host.nbytes, runtime.memcpyDeviceToHost, queue.ptr
+            )
+        finally:  # An interrupt must not leave the copy running.
+            queue.synchronize()
 
     def mix(self, z: Array, factor: Array, mean: Array, out: Array) -> None:
         """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""

@@ -154,7 +154,7 @@ class Launcher:
 
     def launch(self, job: Job, out: Array, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
-        recipe, span, parameters, shape = job
+        recipe, span, parameters, shape, commit = job
         if recipe.dimension:  # Such a kernel starts within its first pair.
             job = job._replace(span=span.rebased(recipe.method))
         seeds = None if span.seeds is None else self.on_device(span.seeds)
@@ -180,4 +180,5 @@ class Launcher:
             operands = addressing.grid
             for operand, steps in zip((out, *parameters), addressing.strides, strict=True):
                 operands += (operand if type(operand) is float else operand.data.ptr, *steps)
+        commit()
         kernel(grid, BLOCK, (np.void(form.pack(head, *start, *operands)),))

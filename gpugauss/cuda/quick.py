@@ -113,13 +113,13 @@ def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
             first = span[1]
             kernel, grid, form, head, _ = plan(recipe, count, first & 1, address & 15, in_place)
             form.pack_into(argument, 0, head, span[0].packed, first, address, *given)
-            kernel(grid, BLOCK, views, 0, queue)
         except BaseException:
             source.release(span)
             raise
-        idle.append(scratch)
         if queue is not None:
             tensors.mark_written(out)
+        kernel(grid, BLOCK, views, 0, queue)
+        idle.append(scratch)
         return out
 
     return draw

@@ -31,33 +31,30 @@ def _shape_of(index: Index) -> Shape:
     return tuple(cut.stop - cut.start for cut in index)
 
 
-def _blocks(array: Readable, limit: int) -> Iterator[tuple[Index, HostArray]]:
-    """Yield the blocks in order, making each while the caller writes the one before."""
-    size = math.prod(array.shape)
-    if not size:
-        return
-    blocks = Blocks(array.shape, limit)
-    buffers = np.empty((2, min(limit, size)), array.dtype)
-
-    def make(number: int) -> tuple[Index, HostArray]:
-        index = blocks[number]
-        shape = _shape_of(index)
-        return index, array.read(index, buffers[number % 2, : math.prod(shape)].reshape(shape))
-
-    block = make(0)  # on the caller's thread, where a CUDA graph capture is noticed
-    with threads.executor(1) as maker:
-        for number in range(1, len(blocks)):
-            following = maker.submit(make, number)
-            yield block
-            block = following.result()
-    yield block
-
-
 def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Progress) -> None:
+    """Write the blocks in order, while a helper makes the one that follows."""
     file.write(form.header())
-    for index, block in _blocks(array, form.block_elements):
-        file.write(form.encode(block, index))
-        progress(block.size)
+    if not (size := math.prod(array.shape)):
+        return
+    blocks = Blocks(array.shape, form.block_elements)
+    buffers = np.empty((2, min(form.block_elements, size)), array.dtype)
+
+    def block(number: int) -> HostArray:
+        shape = _shape_of(blocks[number])
+        return buffers[number % 2, : math.prod(shape)].reshape(shape)
+
+    def make(number: int, _: int = 0) -> None:
+        array.read(blocks[number], block(number))
+
+    def write(number: int) -> None:
+        file.write(form.encode(values := block(number), blocks[number]))
+        progress(values.size)
+
+    make(0)  # on the caller's thread, where a CUDA graph capture is noticed
+    for number in range(1, len(blocks)):
+        steps = functools.partial(make, number), functools.partial(write, number - 1)
+        threads.for_each(1, steps[0], threads.cores(), meanwhile=steps[1])
+    write(len(blocks) - 1)
 
 
 def _expected_bytes(array: Readable, form: formats.Format) -> int:

@@ -46,6 +46,19 @@ def _check_target(path: Path, overwrite: bool) -> None:
         raise PermissionError(errno.EACCES, "it is read-only", str(path))
 
 
+def _inherit(old: Path, new: Path) -> None:
+    """Give the new file the old one's owner, group, mode and access lists."""
+    was, now = old.stat(), new.stat()
+    if (was.st_uid, was.st_gid) != (now.st_uid, now.st_gid):
+        try:
+            os.chown(new, was.st_uid, was.st_gid)
+        except PermissionError:
+            reason = "a new file could not keep its owner and group; remove it first"
+            raise PermissionError(errno.EPERM, reason, str(old)) from None
+    shutil.copystat(old, new)
+    os.utime(new)
+
+
 @contextlib.contextmanager
 def replacing(path: Path, overwrite: bool, expected_bytes: int = 0) -> Iterator[BinaryIO]:
     """Yield a hidden file beside `path`, which takes its place if the body succeeds."""
@@ -61,7 +74,7 @@ def replacing(path: Path, overwrite: bool, expected_bytes: int = 0) -> Iterator[
         try:
             with partial.open("xb") as file:
                 if replaces := path.exists():
-                    shutil.copymode(path, partial)
+                    _inherit(path, partial)
                 yield file
                 if replaces:  # A crash must not leave an empty file where the old one was.
                     file.flush()

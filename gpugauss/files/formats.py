@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 
+from gpugauss import forks
 from gpugauss.dtypes import Dtype, HostArray, Shape
 from gpugauss.job import Index
 
@@ -52,13 +53,15 @@ class Text(Format):
         self._separator = separator
 
     def encode(self, block: HostArray, index: Index) -> bytes:
-        import orjson  # for its shortest digits that read back to the same value
+        orjson = forks.imported(
+            "orjson"
+        )  # for its shortest digits that read back to the same value
 
         if block.itemsize == 2:
             block = block.astype(np.float32)
         is_table = len(self.shape) > 1
         rows = block.reshape(-1, block.shape[-1]) if is_table else block.reshape(-1)
-        text = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
+        text: bytes = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
         if (odd := rows[~np.isfinite(rows)]).size:  # JSON writes these as null.
             names = (str(value).encode() for value in odd)
             pieces = itertools.zip_longest(text.split(b"null"), names, fillvalue=b"")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from gpugauss import forks
 from gpugauss.dtypes import HostArray
 
 Words = NDArray[np.uint64]
@@ -100,10 +101,8 @@ def inverse_cdf(words: Words) -> HostArray:
     >>> inverse_cdf(np.array([0, 2**64 - 1], np.uint64)).round(2)
     array([-9.16,  9.16])
     """
-    from scipy.special import ndtri
-
     # Fold onto the lower half, where probabilities keep their digits.
-    samples: HostArray = ndtri(open_unit(np.minimum(words, ~words)))
+    samples: HostArray = forks.imported("scipy.special").ndtri(open_unit(np.minimum(words, ~words)))
     return np.copysign(samples, ~words.view(np.int64), out=samples)
 
 

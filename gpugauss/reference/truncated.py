@@ -6,11 +6,12 @@ digits: the centre, the tail, and narrow intervals.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpugauss import dtypes
+from gpugauss import dtypes, forks
 from gpugauss.dtypes import Dtype, HostArray
 from gpugauss.reference.methods import Words, open_unit
 
@@ -20,8 +21,8 @@ TAIL_FROM = 4.0
 
 def _centre(p: HostArray, q: HostArray, a: HostArray, b: HostArray, _: HostArray) -> HostArray:
     """Return z. Both tails of z are sums of positive terms, and the smaller one is inverted."""
-    from scipy.special import ndtr, ndtri
-
+    special = forks.imported("scipy.special")
+    ndtr, ndtri = special.ndtr, special.ndtri
     mass = ndtr(-a) - ndtr(-b)
     lower, upper = ndtr(a) + p * mass, ndtr(-b) + q * mass
     z: HostArray = np.copysign(ndtri(np.minimum(lower, upper)), lower - upper)
@@ -30,8 +31,7 @@ def _centre(p: HostArray, q: HostArray, a: HostArray, b: HostArray, _: HostArray
 
 def _hazard(x: HostArray) -> HostArray:
     """Return the density over Q, which stays near x where both underflow."""
-    from scipy.special import erfcx
-
+    erfcx: Callable[[HostArray], HostArray] = forks.imported("scipy.special").erfcx
     return math.sqrt(2 / math.pi) / erfcx(x * math.sqrt(0.5))
 
 
