@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -46,9 +47,15 @@ def checked_shape(size: Any) -> Shape:
     return shape
 
 
+def _hides_values(value: object, ma: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, ma.MaskedArray) and ma.is_masked(value)
+    return not are_plain(map(type, value)) and any(_hides_values(item, ma) for item in value)
+
+
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
     """View a number, a nested list or an array as an array of numbers."""
-    if type(value).__name__ == "MaskedArray" and np.ma.is_masked(value):
+    if (ma := sys.modules.get("numpy.ma")) and _hides_values(value, ma):
         raise TypeError(f"{name} is a masked array; fill its masked elements first")
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:
@@ -72,12 +79,14 @@ def host_array(value: object, name: str, backend: Backend, complex_ok: bool = Fa
         return borrowed.array
     with backend.session(None, [borrowed]):
         backend.admit(f"{name} would have to be read back from the device")
-        return backend.to_host(borrowed.array)
+        return np.broadcast_to(
+            backend.to_host(arrays.compact(borrowed.array)), borrowed.array.shape
+        )
 
 
 def _parameter(borrowed: Borrowed) -> float | Borrowed:
     array = borrowed.array
-    # Adding zero turns -0.0, which the kernels take for a negative scale, into 0.0.
+    # Adding zero turns -0.0 into 0.0, which a cache could not tell it from.
     return float(array) + 0.0 if isinstance(array, np.ndarray) and not array.ndim else borrowed
 
 
@@ -99,10 +108,10 @@ def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
     for operand in operands:
         if not isinstance(operand, float | np.ndarray):
             return None
-    if rule.float64_only and operands[0].itemsize < 8:
+    if rule.safe_up_to and dtypes.largest(operands[0].dtype) <= rule.safe_up_to:
         return None
     scan = np.nditer(
-        operands,
+        [operand if type(operand) is float else arrays.compact(operand) for operand in operands],
         ["external_loop", "buffered", "zerosize_ok"],
         op_dtypes=[np.float64] * len(operands),
         casting="unsafe",

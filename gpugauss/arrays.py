@@ -75,6 +75,11 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
     return borrowed
 
 
+def compact(array: Array) -> Array:
+    """Return a view with one element along each axis that a broadcast has only repeated."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
 def address(array: Array) -> int:
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 

@@ -1,5 +1,6 @@
 """The element types of a draw."""
 
+import functools
 import math
 import operator
 from typing import Any, TypeAlias
@@ -46,6 +47,14 @@ def one_of(dtype: object, allowed: tuple[str, ...]) -> Dtype:
 def working(dtype: Dtype) -> Dtype:
     """Return the real type that values of `dtype` are computed in."""
     return FLOAT64 if dtype in (FLOAT64, COMPLEX128) else FLOAT32
+
+
+@functools.cache
+def largest(dtype: Dtype) -> float:
+    """Return the largest finite value of a type of numbers, or of each part of a complex one."""
+    if dtype.kind in "biu":
+        return 2.0 ** (8 * dtype.itemsize)
+    return float((forks.imported("ml_dtypes") if dtype.kind == "V" else np).finfo(dtype).max)
 
 
 def is_real_number(dtype: Dtype) -> bool:

@@ -100,7 +100,7 @@ class Generator(Sampler):
         dtype: object = None,
         out: Array = None,
     ) -> Any:
-        """Draw uniforms in [low, high), in float64 or float32. The bounds broadcast.
+        """Draw uniforms in [low, high), in any real dtype. The bounds broadcast.
 
         >>> round(gpugauss.default_rng(42).uniform(-1, 1), 6)
         0.336802
@@ -154,22 +154,29 @@ class Generator(Sampler):
     def multivariate_normal(
         self,
         mean: Parameter,
-        cov: Parameter,
+        cov: Parameter = None,
         size: Size = None,
+        check_valid: str = "raise",
+        tol: float | None = None,
         *,
+        factor: Parameter = None,
         dtype: object = None,
         out: Array = None,
     ) -> Array:
         """Draw vectors with this mean and covariance, in an array of shape `(*size, len(mean))`.
 
-        `cov` may be singular. One that is asymmetric, indefinite or not finite is a ValueError.
+        `cov` may be singular, or invalid by rounding alone, which `tol` can define. One that is
+        further off is a ValueError; with `check_valid` "warn" or "ignore", the nearest valid one
+        is sampled. In place of `cov`, a d × k `factor` gives `mean + factor @ z` for k normals.
 
         >>> gpugauss.default_rng(42).multivariate_normal([0, 0], [[1, 1], [1, 4]], 5).shape
         (5, 2)
+        >>> gpugauss.default_rng(42).multivariate_normal([0, 0], factor=[[1], [2]]).round(4)
+        array([0.8968, 1.7936])
         """
         target, dtype = self._target(out, dtype)
-        mixing = covariance.mixing(mean, cov, dtype, self._backend)
-        recipe = recipes.multivariate_normal(dtype, len(mixing.mean))
+        mixing = covariance.mixing(mean, cov, factor, check_valid, tol, dtype, self._backend)
+        recipe = recipes.multivariate_normal(dtype, *mixing.factor.host.shape)
         return self._draw(recipe, (mixing,), None, size, out, target)
 
     def lazy_normal(
@@ -189,11 +196,12 @@ class Generator(Sampler):
         (1000000,)
         """
         recipe = recipes.normal(dtype, method, terms)
-        # Copies on the host, which can be checked, and which outlast changes to the originals.
-        loc = arguments.host_array(loc, "loc", self._backend, recipe.dtype.kind == "c").copy()
-        scale = arguments.host_array(scale, "scale", self._backend).copy()
+        # On the host, where they can be checked.
+        loc = arguments.host_array(loc, "loc", self._backend, recipe.dtype.kind == "c")
+        scale = arguments.host_array(scale, "scale", self._backend)
         parameters, common = self._checked(recipe, (loc, scale))
         shape = self._shape(recipe, common, size, None)
+        terms = terms and dtypes.integer(terms, "terms")
         return lazy.reserve(
             self._backend, self._request, self._stream, recipe, (method, terms), parameters, shape
         )

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugauss import dtypes, reference
-from gpugauss.dtypes import FLOAT32, Dtype, HostArray
-from gpugauss.reference.truncated import rounded_up
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+from gpugauss.dtypes import FLOAT64, Dtype, HostArray
+from gpugauss.reference.rounding import rounded_down, rounded_up, uniform_ends
 
 
 class Rule(NamedTuple):
@@ -22,7 +20,7 @@ class Rule(NamedTuple):
     broken: Callable[..., Any]
     message: str
     error: type[Exception] = ValueError
-    float64_only: bool = False  # Narrower arrays cannot break it, and are not read.
+    safe_up_to: float = 0  # An array whose type goes no higher cannot break it, and is not read.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +32,7 @@ class Law:
     rules: tuple[Rule, ...] = ()
     exact: tuple[str, ...] = ()  # parameters that are not rounded to the working precision
     row: tuple[int, ...] = ()  # the shape of the samples that make one element
+    dimension: int = 0  # the values in one element of a multivariate law
 
 
 def _not_negative(name: str) -> Rule:
@@ -45,13 +44,15 @@ def _finite(name: str) -> Rule:
 
 
 def _fitting(dtype: Dtype, *names: str) -> tuple[Rule, ...]:
-    def overflows(x: Any) -> Any:
-        return (abs(x) > _FLOAT32_MAX) & (abs(x) < math.inf)
+    largest = dtypes.largest(dtype)
 
-    if dtypes.working(dtype) != FLOAT32:
+    def overflows(x: Any) -> Any:
+        return (abs(x) > largest) & (abs(x) < math.inf)
+
+    if dtypes.working(dtype) == FLOAT64:
         return ()
     return tuple(
-        Rule((name,), overflows, f"{name} is too large for {dtype}", float64_only=True)
+        Rule((name,), overflows, f"{name} is too large for {dtype}", safe_up_to=largest)
         for name in names
     )
 
@@ -76,50 +77,64 @@ def lognormal(dtype: Dtype) -> Law:
 
 
 def interval(dtype: Dtype) -> Law:
-    names = ("low", "high")
-    largest = float(np.finfo(dtype).max)
-    rules = (
+    def holds_no_value(low: Any, high: Any) -> Any:
+        return np.greater(*uniform_ends(low, high, dtype))
+
+    names, working = ("low", "high"), dtypes.working(dtype)
+    largest = dtypes.largest(working)
+    rules: tuple[Rule, ...] = (
         Rule(
             names,
             lambda low, high: (abs(high - low) > largest) | (high - low != high - low),
-            f"high - low must be finite in {dtype}",
+            f"high - low must be finite in {working}",
             OverflowError,
         ),
         Rule(names, lambda low, high: low > high, "low must not be above high"),
         *_fitting(dtype, *names),
     )
-    return Law(reference.uniform, "Interval", names=names, rules=rules)
+    if dtype != FLOAT64:
+        rules += (Rule(names, holds_no_value, f"no {dtype} value lies in [low, high)"),)
+    uniform = functools.partial(reference.uniform, dtype=dtype)
+    return Law(uniform, "Interval", names=names, rules=rules, exact=names)
 
 
 def truncated(dtype: Dtype) -> Law:
     def holds_no_value(low: Any, high: Any) -> Any:
-        least, greatest = rounded_up(low, dtype), -rounded_up(-high, dtype)
+        least, greatest = rounded_up(low, dtype), rounded_down(high, dtype)
         return (least > greatest) | (least == math.inf) | (greatest == -math.inf)
 
-    bounds = ("low", "high")
-    rules = (
+    def overflows(loc: Any, scale: Any, low: Any, high: Any) -> Any:
+        return ((loc + scale > largest) & (high > largest)) | (
+            (loc - scale < -largest) & (low < -largest)
+        )
+
+    bounds, largest = ("low", "high"), dtypes.largest(dtype)
+    names = ("loc", "scale", *bounds)
+    rules: tuple[Rule, ...] = (
         _not_negative("scale"),
         _finite("scale"),
         _finite("loc"),
-        *_fitting(dtype, "loc", "scale"),
+        *_fitting(dtypes.working(dtype), "loc", "scale"),  # Bounds may hold larger ones in.
         Rule(bounds, lambda low, high: np.logical_not(low < high), "low must be below high"),
         Rule(bounds, holds_no_value, f"no {dtype} value lies between low and high"),
     )
+    if dtype.itemsize == 2:
+        rules += (Rule(names, overflows, f"loc or scale is too large for {dtype}"),)
     return Law(
         functools.partial(reference.truncated_normal, dtype=dtype),
         "Truncated",
         "truncated.cuh",
-        names=("loc", "scale", *bounds),
+        names=names,
         rules=rules,
         exact=bounds,
     )
 
 
-def correlated(dimension: int) -> Law:
+def correlated(dimension: int, normals: int) -> Law:
     """Return the multivariate law. Its one parameter is a `covariance.Mixing`."""
 
     def mix(z: HostArray, mixing: Any) -> HostArray:
         return reference.multivariate_normal(z, mixing.mean, mixing.factor.host)
 
     # On the GPU the mixing is part of the method, which sees whole rows.
-    return Law(mix, "Identity", "correlated.cuh", row=(dimension,))
+    return Law(mix, "Identity", "correlated.cuh", row=(normals,), dimension=dimension)

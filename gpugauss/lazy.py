@@ -6,7 +6,7 @@ import os
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -38,6 +38,15 @@ class LazyArray:
     _method: tuple[str, int | None]  # its name and terms
     _request: str
     _backend: Backend
+
+    def __init__(self, *_: object) -> None:
+        raise TypeError("a LazyArray comes from lazy_normal(), and cannot be made directly")
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a lazy array has no values to test or compare; index it first, as a[...]")
+
+    __eq__ = __ne__ = __bool__ = _refuse
+    __hash__ = object.__hash__
 
     @property
     def shape(self) -> Shape:
@@ -146,7 +155,7 @@ class LazyArray:
         >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
         [2, 2, 1]
         """
-        if dtypes.integer(rows, "rows") < 1:
+        if (rows := dtypes.integer(rows, "rows")) < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
         return (self[start : start + rows] for start in range(0, len(self), rows))
 
@@ -216,7 +225,10 @@ def reserve(
     """Take the next samples of a stream. Any arrays among the parameters are on the host."""
     with backend.session(None, ()):
         backend.admit(_NOT_CAPTURABLE)
-    kept = tuple(p if type(p) is float else sampler.with_axes(p.array, shape) for p in parameters)
+    kept = tuple(  # Copies, which outlast changes to the originals.
+        p if type(p) is float else arrays.compact(sampler.with_axes(p.array, shape)).copy()
+        for p in parameters
+    )
     span = stream.reserve(recipe.method, math.prod(shape) * recipe.width)
     array = object.__new__(LazyArray)
     array._job = Job(recipe, span, kept, shape)

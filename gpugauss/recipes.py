@@ -23,6 +23,7 @@ class Recipe:
         "law",
         "method",
         "trailing",
+        "values",
         "width",
     )
 
@@ -33,9 +34,11 @@ class Recipe:
         self.width = math.prod(law.row)  # samples for each element of the draw's shape
         is_complex = dtype.kind == "c"
         self.element = dtypes.working(dtype) if is_complex else dtype  # what holds one sample
-        self.trailing = () if is_complex else law.row  # axes that the result has beyond that shape
-        self.dimension = self.width if self.trailing else 0  # of a multivariate draw
-        self.is_product = self.dimension > ORDERED_SUM_LIMIT  # made by a library's matrix product
+        self.dimension = law.dimension  # of a multivariate draw
+        self.trailing = (law.dimension,) if law.dimension else ()  # the result's further axes
+        self.values = law.dimension or self.width  # that are stored for each element
+        # whether a library's matrix product makes it
+        self.is_product = max(self.width, self.values) > ORDERED_SUM_LIMIT
 
 
 def _cached(build: Callable[..., Recipe]) -> Callable[..., Recipe]:
@@ -80,9 +83,9 @@ def lognormal(dtype: object) -> Recipe:
 
 
 @_cached
-def multivariate_normal(dtype: object, dimension: int) -> Recipe:
+def multivariate_normal(dtype: object, dimension: int, normals: int) -> Recipe:
     chosen = dtypes.one_of(dtype, REAL)
-    return _normal(chosen, "box-muller", None, lambda _: laws.correlated(dimension))
+    return _normal(chosen, "box-muller", None, lambda _: laws.correlated(dimension, normals))
 
 
 @_cached
@@ -99,8 +102,8 @@ def random(dtype: object) -> Recipe:
 
 @_cached
 def uniform(dtype: object) -> Recipe:
-    unit = random(dtype)
-    return Recipe(unit.method, laws.interval(unit.dtype), unit.dtype)
+    chosen = dtypes.one_of(dtype, REAL)
+    return Recipe(methods.UNIFORM[dtypes.working(chosen)], laws.interval(chosen), chosen)
 
 
 RAW = Recipe(methods.RAW, laws.IDENTITY, UINT64)

@@ -145,6 +145,11 @@ class Sampler:
             shape = rows + arguments.checked_shape(size)
         elif out:
             shape = rows + out.array.shape[len(rows) : out.array.ndim - len(trailing)]
+        elif rows and common and common[0] == rows[0]:
+            raise ValueError(
+                f"parameters of shape {common} are ambiguous for {rows[0]} seeds: their first axis"
+                " may count the seeds or belong to each seed's draw; give size or out"
+            )
         else:
             shape = rows + (common or ())
         if out and out.array.shape != shape + trailing:

@@ -37,15 +37,25 @@ struct ComplexAffine {
   }
 };
 
-// From `low` to the value below `high`, which rounding could otherwise reach.
+// Rounded as in NumPy, then kept to the values in [low, high), which rounding could leave.
 template <class Element, class Real = Working<Element>>
 struct Interval {
-  Real low, width, last;
-  GPUGAUSS_INLINE Interval(Real low, Real high)
-      : low(low), width(nan_if_negative(high - low + 0)), last(nextafter(high, low)) {}
+  Real start, width, least, greatest;
+
+  GPUGAUSS_INLINE Interval(double low, double high)
+      : start(low), width((Real)high - start), least(start), greatest(nextafter((Real)high, start)) {
+    if (sizeof(Element) < 8 && low < high) {
+      least = rounded_up<Element>(low);
+      Real last = -rounded_up<Element>(-nextafter(high, low));
+      greatest = fmax(fmin(greatest, last), least);
+      if (least > last) start = nan_if_negative(-1.f);
+    }
+    if (low > high) start = nan_if_negative(-1.f);
+  }
+
   GPUGAUSS_INLINE Real operator()(Real u, u32) const {
-    Real x = fma(width, u, low);
-    return x > last ? last : x;
+    Real x = start + times(width, u);
+    return x > greatest ? greatest : x < least ? least : x;
   }
 };
 

@@ -19,11 +19,13 @@ GPUGAUSS_INLINE double fast_exp(double x) { return exp(x); }
 GPUGAUSS_INLINE float fast_divide(float x, float y) { return times(x, __fdividef(1.f, y)); }
 GPUGAUSS_INLINE double fast_divide(double x, double y) { return x / y; }
 
-// `x`, or NaN if its sign bit is set: the host cannot check a parameter that lives on the device.
+// `x`, or NaN if it is below zero: the host cannot check a parameter that lives on the device.
+// Adding zero clears the sign of -0.
 GPUGAUSS_INLINE float nan_if_negative(float x) {
-  return __uint_as_float(min(__float_as_uint(x), 0x7fffffffu));
+  return __uint_as_float(min(__float_as_uint(x + 0), 0x7fffffffu));
 }
 GPUGAUSS_INLINE double nan_if_negative(double x) {
+  x += 0;
   return __hiloint2double(min((u32)__double2hiint(x), 0x7fffffffu), __double2loint(x));
 }
 

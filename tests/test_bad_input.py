@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 import gpugauss
+from gpugauss import reference
 from tests.helpers import refused
 
+
+class Marked(np.ma.MaskedArray):
+    pass
+
+
+HIDDEN = np.ma.masked_equal([1, 2], 2)
 CALLS = [
     (lambda r: r.standard_normal(-1), ValueError, "size must not be negative"),
     (lambda r: r.standard_normal((2, -1)), ValueError, "size must not be negative"),
@@ -37,6 +44,18 @@ CALLS = [
     (lambda r: r.normal([[1], [1, 2]]), ValueError, "loc must be a number or an array"),
     (lambda r: r.normal(10**400), ValueError, "loc must be a number or an array"),
     (lambda r: r.normal(np.ma.masked_equal([1, 2], 2)), TypeError, "loc is a masked array"),
+    (lambda r: r.normal(5, np.ma.masked_all(3).std()), TypeError, "scale is a masked array"),
+    (lambda r: r.normal(HIDDEN.view(Marked)), TypeError, "loc is a masked array"),
+    (lambda r: r.normal([[HIDDEN], [HIDDEN]]), TypeError, "loc is a masked array"),
+    (lambda r: r.normal(1e5, 1, dtype="float16"), ValueError, "loc is too large for float16"),
+    (lambda r: r.normal(0, np.int32([10**5]), dtype="f2"), ValueError, "scale is too large for"),
+    (lambda r: r.normal(np.float32([3.4e38]), dtype="bfloat16"), ValueError, "large for bfloat16"),
+    (lambda r: r.truncated_normal(-1e5, high=0, dtype="f2"), ValueError, "too large for float16"),
+    (lambda r: r.multivariate_normal([1e5], [[1]], dtype="f2"), ValueError, "mean is too large"),
+    (lambda r: r.multivariate_normal([0], [[1e10]], dtype="f2"), ValueError, "cov is too large"),
+    (lambda r: r.uniform(0, 1e5, dtype="float16"), ValueError, "high is too large for float16"),
+    (lambda r: r.uniform(1e8 + 1, 1e8 + 3, dtype="f4"), ValueError, "no float32 value lies in"),
+    (lambda r: r.uniform([0, 257], 258, dtype="bfloat16"), ValueError, "no bfloat16 value"),
     (lambda r: r.normal([1, 2], [1, 2, 3]), ValueError, r"loc \(2,\) and scale \(3,\)"),
     (lambda r: r.normal([1, 2], 1, 3), ValueError, "do not broadcast to size"),
     (lambda r: r.normal([[1, 2]], 1, 2), ValueError, "do not broadcast to size"),
@@ -99,3 +118,30 @@ def test_a_size_is_not_taken_for_an_equal_one_seen_before(machine, good, bad):
     rng.standard_normal(good)
     with refused(rng, TypeError, "size must be an integer"):
         rng.standard_normal(bad)
+
+
+WORDS = np.arange(3, dtype=np.uint64)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "match"),
+    [
+        (lambda: reference.box_muller64(WORDS), ValueError, "whole groups of 2"),
+        (lambda: reference.clt(WORDS, np.int8(3)), ValueError, "whole groups of 2"),
+        (lambda: reference.box_muller32(WORDS[None]), ValueError, "must be a vector"),
+        (lambda: reference.uniform64(WORDS.astype(int)), TypeError, "uint64, not .*int64"),
+        (lambda: reference.uniform32(WORDS.astype("u4")), TypeError, "uint64"),
+        (lambda: reference.inverse_cdf([1]), TypeError, "uint64"),
+        (lambda: reference.complex_normal(np.ones(4), 0, 0, 1), ValueError, "pairs"),
+        (
+            lambda: reference.multivariate_normal(np.ones(4), [0, 0], np.eye(2)),
+            ValueError,
+            "take z",
+        ),
+        (gpugauss.Streams, TypeError, r"from Generator.streams\(\)"),
+        (gpugauss.LazyArray, TypeError, r"from lazy_normal\(\)"),
+    ],
+)
+def test_bad_calls_without_a_generator(call, error, match):
+    with pytest.raises(error, match=match):
+        call()

@@ -111,3 +111,12 @@ def test_a_bad_state_is_refused(machine):
     ):
         with refused(batch, error, match):
             batch.state = state
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (3,)])
+def test_a_first_axis_as_long_as_the_seeds_needs_a_size(machine, shape):
+    batch = gpugauss.BatchGenerator([1, 2, 3], device=machine.device)
+    with refused(batch, ValueError, "ambiguous for 3 seeds.*give size or out"):
+        batch.normal(np.zeros(shape), 0.1)
+    assert batch.normal(np.zeros(shape), 0.1, shape[1:]).shape == shape
+    assert batch.normal(np.zeros(shape), 0.1, shape).shape == (3, *shape)

@@ -135,3 +135,25 @@ def test_bad_reads(machine):
         lazy.batches(0)
     with pytest.raises(ValueError, match=r"float64 and shape \(3,\)"):
         lazy.read(np.s_[0, :3], np.empty(3, "float32"))
+
+
+def test_batches_take_a_narrow_integer(machine):
+    batches = machine.rng(1).lazy_normal(size=40_000).batches(np.int16(10_000))
+    assert list(map(len, batches)) == [10_000] * 4
+
+
+def test_a_lazy_array_cannot_be_compared(machine):
+    lazy = machine.rng(1).lazy_normal(size=3)
+    for call in lambda: lazy == 0, lambda: lazy != 0, lambda: bool(lazy):
+        with pytest.raises(TypeError, match="index it first"):
+            call()
+    assert {lazy: 1}[lazy] == 1
+
+
+def test_a_broadcast_parameter_is_stored_small(machine):
+    row = machine.xp.arange(5.0)
+    spread = machine.xp.broadcast_to(row, (10**11, 5))
+    lazy, expected = machine.rng(1).lazy_normal(spread, spread), machine.rng(1).normal(row, row)
+    row += 1
+    assert lazy.shape == (10**11, 5) and len(pickle.dumps(lazy)) < 2048
+    assert_same(lazy[0], expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from gpugauss import covariance, product
+from gpugauss import covariance, factoring, product
 from tests.helpers import (
     BOUND,
     assert_same,
@@ -106,7 +106,7 @@ def test_the_law(machine, dimension):
 )
 def test_hard_covariances_are_reproduced(machine, cov):
     cov = np.asarray(cov)
-    factor, units = covariance.factor(cov), np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
+    factor, units = factoring.factored(cov).factor, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
     assert (
         abs(factor @ factor.T - cov) <= (1e-6 if cov.dtype == "float32" else 1e-11) * units
     ).all()
@@ -127,8 +127,8 @@ def test_a_variance_changes_only_its_own_coordinate(machine):
 
 
 def test_the_factor_is_kept_until_the_covariance_changes(machine, monkeypatch):
-    calls, factor = [], covariance.factor
-    monkeypatch.setattr(covariance, "factor", lambda cov: calls.append(1) or factor(cov))
+    calls, factor = [], factoring.factored
+    monkeypatch.setattr(factoring, "factored", lambda cov: calls.append(1) or factor(cov))
     covariance._recent.clear()
     mean, cov = np.zeros(20), np.eye(20)
     first = host(machine.rng(9).multivariate_normal(mean, cov, 3))
@@ -146,8 +146,8 @@ def test_the_factor_is_kept_until_the_covariance_changes(machine, monkeypatch):
         ([0, 0], [[1, 2], [2, 1]], "indefinite: .* eigenvalue -1"),
         ([0, 0], [[1e-20, 2], [2, 1e20]], "indefinite"),
         ([0, 0], [[1e-300, 1e300], [1e300, 1e-300]], "indefinite"),
-        ([0, 0], [[1, 0], [0, -1e-30]], r"indefinite: the variance cov\[1, 1\]"),
-        ([0, 0], [[0, 1e-9], [1e-9, 1]], "indefinite: a variable with no variance"),
+        ([0, 0], [[1, 0], [0, -1e-7]], r"indefinite: the variance cov\[1, 1\]"),
+        ([0, 0], [[0, 1e-3], [1e-3, 1]], "indefinite: a variable with no variance"),
         ([0, 0], [[1, 0], [0, np.inf]], "cov is not finite"),
         ([0, np.nan], np.eye(2), "mean is not finite"),
         ([0, 0], np.eye(3), r"cov must have shape \(2, 2\)"),
@@ -158,3 +158,114 @@ def test_bad_laws(machine, mean, cov, match):
     rng = machine.rng(10)
     with refused(rng, ValueError, match):
         rng.multivariate_normal(mean, cov)
+
+
+def posterior(seen, asked, dtype="float64", jitter=0):
+    """Return the covariance of a Gaussian process with an RBF kernel, given noise-free data."""
+
+    def kernel(x, y):
+        return np.exp(-(np.subtract.outer(x, y) ** 2) / 2).astype(dtype)
+
+    cross, known = kernel(seen, asked), kernel(seen, seen) + jitter * np.eye(len(seen), dtype=dtype)
+    return kernel(asked, asked) - cross.T @ np.linalg.solve(known, cross)
+
+
+@pytest.mark.parametrize(
+    ("cov", "error"),
+    [
+        ([[1, 0], [0, -1e-17]], 1e-16),
+        ([[1, 1e-17], [1e-17, 0]], 1e-16),
+        (posterior([0, 1, 2], np.linspace(0, 2, 5)), 1e-15),
+        (posterior(np.linspace(0, 5, 10), np.linspace(0, 5, 50), jitter=1e-10), 1e-11),
+        (posterior([0, 1, 2], np.linspace(0, 2, 5), "float32"), 1e-6),
+        (posterior([0, 1, 2, 3], np.linspace(0, 3, 61), "float32"), 1e-6),
+    ],
+)
+def test_covariances_that_only_rounding_spoils(machine, cov, error):
+    mean, found = np.arange(len(cov)), factoring.factored(np.asarray(cov))
+    assert found.fault and abs(found.factor @ found.factor.T - cov).max() <= error
+    z = reference_normals(1, 9 * len(cov)).reshape(9, -1)
+    samples = machine.rng(1).multivariate_normal(mean, cov, 9)
+    assert_within(samples, mean + z @ found.factor.T, 1e-13)
+
+
+def coarse_and_indefinite():
+    signs = np.resize([1, -1], 100)
+    matrix = 0.8 + 0.22 * np.eye(100) - 0.0192 * np.outer(signs, signs)
+    matrix = matrix.astype("bfloat16")
+    assert np.linalg.eigvalsh(matrix.astype(float))[0] == pytest.approx(-1.7, abs=0.1)
+    return matrix
+
+
+@pytest.mark.parametrize(
+    "cov",
+    [
+        *(scale * np.array([[1, 2], [2, 1]]) for scale in (1e-300, 1e-20, 1e-9, 1, 1e20)),
+        *(np.array([[1, 2], [2, 1]], "float32") * scale for scale in (1e-20, 1e-6)),
+        *(linalg.block_diag([[1, 2], [2, 1]], 1e12).astype(dtype) for dtype in ("f8", "f4")),
+        coarse_and_indefinite(),
+    ],
+)
+def test_faults_that_rounding_does_not_explain(machine, cov):
+    rng = machine.rng(1)
+    with refused(rng, ValueError, "indefinite"):
+        rng.multivariate_normal(np.zeros(len(cov)), cov)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_singular_covariance_rounded_to_16_bits_is_sampled(dtype):
+    assert not factoring.factored(smooth_kernel(300).astype(dtype)).fault
+
+
+def test_check_valid_and_tol(machine):
+    def draw(*options):
+        return machine.rng(1).multivariate_normal([0, 0], [[1, 2], [2, 1]], 5, *options)
+
+    nearest = machine.rng(1).multivariate_normal([0, 0], np.full((2, 2), 1.5), 5)
+    for _ in range(2):  # The second time, the factor is a kept one.
+        with pytest.warns(RuntimeWarning, match="It is 1 from a symmetric") as caught:
+            assert_within(draw("warn"), nearest, 1e-14)
+        assert caught[0].filename == __file__
+    assert_within(draw("ignore"), nearest, 1e-14)
+    assert_within(draw("raise", 1.1), nearest, 1e-14)
+    for options, match in (
+        (("raise", 0.9), "larger tol"),
+        (("no",), "check_valid"),
+        (("warn", -1), "tol"),
+    ):
+        with pytest.raises(ValueError, match=match):
+            draw(*options)
+
+
+@pytest.mark.parametrize("shape", [(1, 16), (2, 1), (3, 2), (4, 7), (16, 15), (40, 3), (2, 17)])
+@pytest.mark.parametrize("dtype", BOUND)
+@pytest.mark.parametrize("spare", [0, 1])
+def test_a_factor_of_any_shape(machine, shape, dtype, spare):
+    (d, k), source = shape, np.random.default_rng(1)
+    mean, factor = source.normal(size=d), source.normal(size=shape)
+    z = reference_normals(1, 3001 * k + 1, dtype, first=spare)
+    rng, twin = machine.rng(1), machine.rng(1, capturable=True)
+    rng.standard_normal(spare, dtype), twin.standard_normal(spare, dtype)
+    samples = rng.multivariate_normal(mean, size=3001, factor=factor, dtype=dtype)
+    bound = 2 * BOUND[dtype] * (1 + abs(factor).sum(axis=1))
+    assert_within(samples, mean + z[:-1].reshape(-1, k) @ factor.T, bound)
+    assert abs(rng.standard_normal(dtype=dtype) - z[-1]) <= BOUND[dtype]
+    outs = np.empty((1000, d), dtype), machine.xp.empty((d, 2001), dtype).T
+    parts = [host(twin.multivariate_normal(mean, factor=factor, out=out)) for out in outs]
+    assert_within(np.concatenate(parts), samples, 0 if max(shape) <= 16 else bound)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "match"),
+    [
+        ({}, TypeError, "either cov or factor"),
+        ({"cov": np.eye(2), "factor": np.eye(2)}, TypeError, "either cov or factor"),
+        ({"factor": np.ones((3, 2))}, ValueError, r"factor must have shape \(2, k\)"),
+        ({"factor": np.ones((2, 0))}, ValueError, "factor must have shape"),
+        ({"factor": [[1], [np.nan]]}, ValueError, "factor is not finite"),
+    ],
+)
+def test_bad_factors(machine, options, error, match):
+    rng = machine.rng(1)
+    with refused(rng, error, match):
+        rng.multivariate_normal([0, 0], **options)

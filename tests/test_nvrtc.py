@@ -26,11 +26,12 @@ def fills():
         yield f"plain {dtype}", recipes.standard_normal(dtype, "box-muller", None), GIVEN, Layout()
         for method in METHODS:
             yield f"{method} {dtype}", recipes.normal(dtype, method, None), GIVEN, Layout(True)
+        yield f"uniform {dtype}", recipes.uniform(dtype), GIVEN, Layout(True)
         yield f"lognormal {dtype}", recipes.lognormal(dtype), GIVEN, Layout(True)
         yield f"truncated {dtype}", recipes.truncated_normal(dtype), GIVEN, Layout()
-        for dimension in 1, 2, 3, 8, 15, 16:
-            recipe = recipes.multivariate_normal(dtype, dimension)
-            yield f"multivariate {dimension} {dtype}", recipe, STORED, Layout()
+        for shape in *((d, d) for d in (1, 2, 3, 8, 15, 16)), (1, 16), (16, 15), (9, 2):
+            recipe = recipes.multivariate_normal(dtype, *shape)
+            yield f"multivariate {shape} {dtype}", recipe, STORED, Layout()
         normal = recipes.normal(dtype, "box-muller", None)
         for origin in STORED, BATCHED, sliced(1), sliced(3):
             yield f"{origin.type} {dtype}", normal, origin, Layout(True)
@@ -45,7 +46,6 @@ def fills():
         ):
             yield f"{name} {dtype}", normal, origin, layout
     for dtype in "float32", "float64":
-        yield f"uniform {dtype}", recipes.uniform(dtype), GIVEN, Layout(True)
         for terms in 1, 65535:
             yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), GIVEN, Layout()
         layout = Layout(axes=2, crossings=2, parameters=((np.dtype(dtype), 1),) * 4)

@@ -166,3 +166,54 @@ def test_noise_in_place_at_any_alignment(cuda, dtype, spare, offset, capturable)
     expected[offset:-1] = host(twin.normal(part.copy(), 0.1, dtype=dtype))
     assert rng.normal(part, 0.1, out=part) is part
     assert_same(x, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex64"])
+def test_a_scale_of_minus_zero_in_an_array_gives_loc(machine, dtype):
+    scale = machine.xp.asarray([-0.0, 0.0])
+    assert host(machine.rng(1).normal(1.5, scale, dtype=dtype)).tolist() == [1.5] * 2
+    assert host(machine.rng(1).truncated_normal(1.5, scale, low=0)).tolist() == [1.5] * 2
+
+
+def test_bounds_may_hold_a_large_loc_within_float16(machine):
+    assert machine.rng(1).truncated_normal(1e5, 1, high=1000, dtype="float16") == 1000
+
+
+@pytest.mark.parametrize(("low", "high"), [(-0.1, 0.1), (0.3, 1e9), ([-1, 0.7], 3.3)])
+def test_uniform_has_numpys_bits(machine, low, high):
+    u = np.random.Generator(np.random.PCG64DXSM(1)).random((5000, 2))
+    expected = low + np.subtract(high, low) * u  # as NumPy's uniform, which may fuse on Arm
+    assert_same(machine.rng(1).uniform(low, high, u.shape), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "values"),
+    [
+        ("float32", 1e8 + 1, 1e8 + 9, [1e8 + 8]),
+        ("float32", 1e8 + 1, 1e8 + 24, [1e8 + 8, 1e8 + 16]),
+        ("float32", 0.1, 0.1, [float(np.float32(0.1))]),
+        ("float16", 2049, 2054, [2050, 2052]),
+        ("float16", -1e-7, 0, [-(2.0**-24)]),
+        ("bfloat16", -260, -255.5, [-260, -258, -256]),
+    ],
+)
+def test_uniform_stays_inside_its_exact_bounds(machine, dtype, low, high, values):
+    for bound in low, np.full(999, low), machine.xp.asarray(np.full(999, low, float)):
+        samples = host(machine.rng(1).uniform(bound, high, 999, dtype=dtype))
+        assert np.unique(samples.astype(float)).tolist() == values
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_narrow_uniforms_are_the_same_on_every_device(machine, dtype):
+    u = np.random.Generator(np.random.PCG64DXSM(1)).random(20_001, "float32")
+    wide = np.float32(-0.3) + (np.float32(1) - np.float32(-0.3)) * u
+    samples = host(machine.rng(1).uniform(-0.3, 1, len(u), dtype=dtype))
+    inside = (wide.astype(dtype).astype(float) >= -0.3) & (wide.astype(dtype) < 1)
+    assert_same(samples[inside], wide.astype(dtype)[inside])
+    assert inside.mean() > 0.99 and -0.3 <= float(samples.min()) < float(samples.max()) < 1
+
+
+def test_device_bounds_that_hold_no_value_give_nan(cuda):
+    low = cuda.xp.asarray([1e8, 1e8 + 1, 1e8 + 3.5])
+    samples = host(cuda.rng(1).uniform(low, 1e8 + 3, dtype="float32"))
+    assert np.isnan(samples).tolist() == [False, True, True]

@@ -175,7 +175,6 @@ class CudaBackend:
             if not isinstance(parameter, np.ndarray):
                 return parameter
             copy = parameter.astype(FLOAT64 if name in law.exact else working, order="C")
-            copy += 0.0  # The kernels take -0.0 for a negative scale.
             return self.gpu.upload(copy, wait=is_large)  # Waiting bounds the pinned memory in use.
 
         for index in Blocks(job.shape, UPLOAD_ELEMENTS if is_large else math.prod(job.shape)):

@@ -66,7 +66,7 @@ def addressing(
     has_head: bool,
 ) -> Addressing:
     """Describe a fill with strided operands. None stands for a dense output or a scalar."""
-    row = recipe.law.row
+    row = recipe.trailing or recipe.law.row
     shape += row
     steps = {
         place: _steps(parameter, parameter[0].itemsize) + (0,) * len(row)

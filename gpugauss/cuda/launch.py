@@ -35,7 +35,7 @@ def kind_number(method: Method | None) -> int:
 def _leaps(recipe: Recipe) -> tuple[int, list[bytes]]:
     """Return the vector's length, and the LCG's leap over a row for each size of team."""
     vector = variants.vector_length(recipe)
-    words = vector * recipe.method.words // recipe.method.samples
+    words = vector * recipe.width * recipe.method.words // (recipe.values * recipe.method.samples)
     leaps = [lcg.leap(words << bits) for bits in range(BLOCK_BITS + 1)]
     return vector, [lcg.packed(power) + lcg.packed(total) for power, total in leaps]
 
@@ -162,6 +162,7 @@ class Launcher:
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
         if recipe.dimension:
+            length = length // recipe.width * recipe.values  # The kernel counts what it stores.
             mean, factor = parameters[0]
             start, parameters = (*start, np.column_stack([factor.host, mean]).tobytes()), ()
             is_dense = is_dense and address % 16 == 0

@@ -85,7 +85,7 @@ def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
             return None
         if not 0 < count <= _MOST_SAMPLES or (out is not None and address % recipe.dtype.itemsize):
             return None
-        if recipe.width == 2:
+        if recipe.width == 2:  # complex
             if given:
                 return None
             given = STANDARD_COMPLEX

@@ -52,7 +52,7 @@ class Transfer:
         gpu = self._gpu
         if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
             gpu.current_queue().synchronize()  # The lanes' queues do not wait for this one.
-        element_bytes = job.recipe.width * job.recipe.element.itemsize
+        element_bytes = job.recipe.values * job.recipe.element.itemsize
         is_pinned = self._is_pinned(out)
         size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
         blocks = Blocks(job.shape, size // element_bytes)

@@ -57,17 +57,18 @@ def vector_length(recipe: Recipe) -> int:
     samples = 16 // recipe.element.itemsize
     if not recipe.dimension:
         return samples
-    group = math.lcm(recipe.dimension, 2)
-    whole_vectors = math.lcm(group, samples)
-    return whole_vectors if whole_vectors <= 16 else group
+    rows = 2 if (recipe.dimension | recipe.width) & 1 else 1  # whole pairs, both in and out
+    whole_vectors = math.lcm(rows * recipe.dimension, samples) // recipe.dimension
+    is_short = whole_vectors * max(recipe.dimension, recipe.width) <= 16
+    return (whole_vectors if is_short else rows) * recipe.dimension
 
 
 def _method(recipe: Recipe) -> Part:
     if not (dimension := recipe.dimension):
         return Part(recipe.method.device_type)
     working = dtypes.working(recipe.dtype)
-    size = dimension * (dimension + 1) * working.itemsize
-    return Part(f"Correlated<{c_type(working)}, {dimension}>", f"{size}s")
+    size = -(-dimension * (recipe.width + 1) * working.itemsize // 8) * 8
+    return Part(f"Correlated<{c_type(working)}, {dimension}, {recipe.width}>", f"{size}s")
 
 
 def _operands(recipe: Recipe, layout: Layout) -> list[Part]:

@@ -8,9 +8,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpugauss import dtypes
 from gpugauss.dtypes import HostArray
+from gpugauss.reference.rounding import uniform_ends
 
-ORDERED_SUM_LIMIT = 16  # Up to this dimension, a multivariate sample is an ordered sum.
+# Up to so many rows and columns in its factor, a multivariate sample is an ordered sum.
+ORDERED_SUM_LIMIT = 16
 
 
 def normal(z: HostArray, loc: ArrayLike, scale: ArrayLike) -> HostArray:
@@ -40,6 +43,8 @@ def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayL
     >>> complex_normal(np.array([[1.0, -1.0]]), 0, 0, 2**0.5).round(6)
     array([1.-1.j])
     """
+    if z.shape[-1:] != (2,):
+        raise ValueError(f"z must have pairs on its last axis, not the shape {z.shape}")
     part_scale = np.asarray(scale, z.dtype)[..., None] * math.sqrt(0.5)
     x: HostArray = np.multiply(z, part_scale, order="C").view(np.result_type(z, 1j))[..., 0]
     loc = np.empty(np.broadcast_shapes(np.shape(real), np.shape(imag)), x.dtype)
@@ -48,15 +53,19 @@ def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayL
     return x
 
 
-def uniform(u: HostArray, low: ArrayLike, high: ArrayLike) -> HostArray:
-    """Return low + (high - low) * u, kept below `high`, which rounding could reach.
+def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None) -> HostArray:
+    """Return low + (high - low) * u, kept to values of `dtype` (by default u's) in [low, high).
 
     >>> uniform(np.array([0.25]), 2, 6)
     array([3.])
     """
-    low, high = np.asarray(low, u.dtype), np.asarray(high, u.dtype)
-    x: HostArray = np.minimum(normal(u, low, high - low), np.nextafter(high, low))
-    return x
+    chosen = dtypes.named(u.dtype if dtype is None else dtype)
+    start, end = np.asarray(low, u.dtype), np.asarray(high, u.dtype)
+    x: HostArray = np.minimum(normal(u, start, end - start), np.nextafter(end, start))
+    if chosen != np.float64:
+        ends = uniform_ends(np.asarray(low, np.float64), np.asarray(high, np.float64), chosen)
+        np.clip(x, ends[0].astype(u.dtype), ends[1].astype(u.dtype), out=x)
+    return x.astype(chosen, copy=False)
 
 
 def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> HostArray:
@@ -66,16 +75,20 @@ def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> Hos
     array([[ 1., 13.]])
     """
     mean, factor = np.asarray(mean, z.dtype), np.asarray(factor, z.dtype)
-    rows = z.reshape(-1, len(mean))
-    if len(mean) > ORDERED_SUM_LIMIT:
+    if factor.shape != (*mean.shape, *z.shape[-1:]):
+        raise ValueError(
+            f"a factor of shape {factor.shape} does not take z {z.shape} to mean {mean.shape}"
+        )
+    rows = z.reshape(-1, z.shape[-1])
+    if max(factor.shape) > ORDERED_SUM_LIMIT:
         x = rows @ factor.T
     else:
         # A matrix product rounds differently for different numbers of rows; this sum does not.
         coordinates = np.ascontiguousarray(rows.T)
         total = factor[:, :1] * coordinates[0]
-        for k in range(1, len(mean)):
+        for k in range(1, len(coordinates)):
             total += factor[:, k, None] * coordinates[k]
         x = total.T
     x += mean
-    result: HostArray = x.reshape(z.shape)
+    result: HostArray = x.reshape(*z.shape[:-1], len(mean))
     return result

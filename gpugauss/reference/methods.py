@@ -5,10 +5,19 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpugauss import forks
-from gpugauss.dtypes import HostArray
+from gpugauss import dtypes, forks
+from gpugauss.dtypes import UINT64, HostArray
 
 Words = NDArray[np.uint64]
+
+
+def checked(words: Words, group: int = 0) -> Words:
+    """Refuse all but uint64 words and, given a group's length, a vector of whole groups."""
+    if getattr(words, "dtype", None) != UINT64:
+        raise TypeError(f"words must be an array of uint64, not {getattr(words, 'dtype', words)!r}")
+    if group and (words.ndim != 1 or len(words) % group):
+        raise ValueError(f"words must be a vector of whole groups of {group}, not {words.shape}")
+    return words
 
 
 def open_unit(words: Words) -> HostArray:
@@ -32,7 +41,7 @@ def uniform64(words: Words) -> HostArray:
     >>> uniform64(np.array([2**63], np.uint64))
     array([0.5])
     """
-    return (words >> 11).view(np.int64) * 2.0**-53
+    return (checked(words) >> 11).view(np.int64) * 2.0**-53
 
 
 def uniform32(words: Words) -> HostArray:
@@ -41,7 +50,7 @@ def uniform32(words: Words) -> HostArray:
     >>> uniform32(np.array([2**63], np.uint64))
     array([0. , 0.5], dtype=float32)
     """
-    u = (words.view(np.uint32) >> 8).view(np.int32).astype(np.float32)
+    u = (checked(words).view(np.uint32) >> 8).view(np.int32).astype(np.float32)
     u *= 2.0**-24
     return u
 
@@ -54,7 +63,7 @@ def box_muller32(words: Words) -> HostArray:
     >>> round(float(box_muller32(np.array([0], np.uint64))[0]), 2)
     7.63
     """
-    u = (words >> 23).view(np.int64).astype(np.float64)  # exact, so ln u is right near 1 too
+    u = (checked(words, 1) >> 23).view(np.int64).astype(np.float64)  # exact, even near 1
     u += 0.5
     u *= 2.0**-41
     radius = np.log(u, out=u).astype(np.float32)
@@ -75,7 +84,7 @@ def box_muller64(words: Words) -> HostArray:
     >>> round(float(box_muller64(np.array([0, 0], np.uint64))[0]), 2)
     9.49
     """
-    u = open_unit(words[0::2])
+    u = open_unit(checked(words, 2)[0::2])
     near_one = np.flatnonzero(u > 1 - 2.0**-7)  # where rounding u would show in a small radius
     radius = np.log(u, out=u)
     radius[near_one] = np.log1p(-open_unit(~words[2 * near_one]))
@@ -102,7 +111,9 @@ def inverse_cdf(words: Words) -> HostArray:
     array([-9.16,  9.16])
     """
     # Fold onto the lower half, where probabilities keep their digits.
-    samples: HostArray = forks.imported("scipy.special").ndtri(open_unit(np.minimum(words, ~words)))
+    samples: HostArray = forks.imported("scipy.special").ndtri(
+        open_unit(np.minimum(checked(words), ~words))
+    )
     return np.copysign(samples, ~words.view(np.int64), out=samples)
 
 
@@ -114,7 +125,11 @@ def clt(words: Words, terms: int = 12) -> HostArray:
     >>> clt(np.zeros(6, np.uint64)).round(6)
     array([-6.])
     """
-    halves = words.view(np.uint32).reshape(-1, terms + terms % 2)[:, :terms]
+    if (terms := dtypes.integer(terms, "terms")) < 1:
+        raise ValueError(f"terms must be at least 1, not {terms}")
+    halves = (
+        checked(words, (terms + 1) // 2).view(np.uint32).reshape(-1, terms + terms % 2)[:, :terms]
+    )
     total = np.einsum("ij->i", halves.astype(np.int64))
     centred = 2 * total - terms * (2**32 - 1)  # 2^33 (sum of uniforms - n/2), exactly
     samples: HostArray = centred * (6 * 2.0**-33) / math.sqrt(3 * terms)

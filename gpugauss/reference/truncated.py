@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpugauss import dtypes, forks
-from gpugauss.dtypes import Dtype, HostArray
-from gpugauss.reference.methods import Words, open_unit
+from gpugauss.dtypes import HostArray
+from gpugauss.reference.methods import Words, checked, open_unit
+from gpugauss.reference.rounding import rounded_down, rounded_up
 
 NARROW_BELOW = 2.0**-16
 TAIL_FROM = 4.0
@@ -56,17 +57,6 @@ def _narrow(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostA
     return t
 
 
-def rounded_up(x: ArrayLike, dtype: Dtype) -> HostArray:
-    """Return the least value of `dtype` not below `x`, passing over float32's subnormal range."""
-    x = np.asarray(x, np.float64)
-    if dtype != np.float64:
-        x = np.where(abs(x) < 2.0**-126, (x > 0) * 2.0**-126, x)
-    with np.errstate(over="ignore"):
-        nearest = x.astype(dtype)
-        above = np.nextafter(nearest, np.array(np.inf, dtype))
-    return np.where(nearest.astype(np.float64) < x, above, nearest).astype(np.float64)
-
-
 @np.errstate(over="ignore", invalid="ignore")  # Infinite bounds are ordinary here.
 def truncated_normal(
     words: Words,
@@ -81,7 +71,7 @@ def truncated_normal(
     >>> truncated_normal(np.array([2**63], np.uint64), 0, 1, 0, np.inf).round(4)
     array([0.6745])
     """
-    dtype = dtypes.named(dtype)
+    words, dtype = checked(words), dtypes.named(dtype)
     working = dtypes.working(dtype)
     loc, scale = (np.asarray(value, working).astype(np.float64) for value in (loc, scale))
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
@@ -112,5 +102,5 @@ def truncated_normal(
             )
             x[here] = start + by * solve(*rest)
     # Clamping to values of the dtype first is the same as rounding first.
-    clamped: HostArray = np.clip(x, rounded_up(low, dtype), -rounded_up(-high, dtype))
+    clamped: HostArray = np.clip(x, rounded_up(low, dtype), rounded_down(high, dtype))
     return clamped.astype(working, copy=False).astype(dtype, copy=False)

@@ -1,0 +1,28 @@
+"""The values of a dtype that lie within exact bounds."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpugauss.dtypes import Dtype, HostArray
+
+
+def rounded_up(x: ArrayLike, dtype: Dtype) -> HostArray:
+    """Return the least value of `dtype` not below `x`, passing over float32's subnormal range."""
+    x = np.asarray(x, np.float64)
+    if dtype != np.float64:
+        x = np.where(abs(x) < 2.0**-126, (x > 0) * 2.0**-126, x)
+    with np.errstate(over="ignore"):
+        nearest = x.astype(dtype)
+        above = np.nextafter(nearest, np.array(np.inf, dtype))
+    return np.where(nearest.astype(np.float64) < x, above, nearest).astype(np.float64)
+
+
+def rounded_down(x: ArrayLike, dtype: Dtype) -> HostArray:
+    return -rounded_up(np.negative(x), dtype)
+
+
+def uniform_ends(low: ArrayLike, high: ArrayLike, dtype: Dtype) -> tuple[HostArray, HostArray]:
+    """Return the least and the greatest value in [low, high). Equal bounds set no limit."""
+    least, greatest = rounded_up(low, dtype), rounded_down(np.nextafter(high, -np.inf), dtype)
+    is_point = np.equal(low, high)
+    return np.where(is_point, -np.inf, least), np.where(is_point, np.inf, greatest)
