@@ -9,14 +9,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 
+import numpy as np
+
 from bench import peers
-from bench.harness import Limit, Race, Setup
+from bench.harness import Limit, Race, Setup, rng
 from bench.scale import anew
 
 
 def _python(*arguments: str, **environment: str) -> None:
     command = [sys.executable, *arguments]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | environment)
 
 
 def _seconds(setup: Setup, *arguments: str) -> float:
@@ -30,11 +32,55 @@ def _seconds(setup: Setup, *arguments: str) -> float:
     return statistics.median(times)
 
 
+def _beside_script(name: str, device: str, count: int, command: str, script: str) -> Race:
+    ours = functools.partial(_python, "-m", "gpugauss", *command.split())
+    theirs = functools.partial(_python, "-c", f"import sys, numpy as np; {script}")
+    return Race(name, device, count, ours, {"a NumPy script": peers.ready(theirs)})
+
+
+def _readers(setup: Setup) -> Iterator[Race]:
+    """The script does less than `check`: one test, on samples that it holds whole."""
+    test = "from scipy import stats; stats.kstest(x.ravel(), 'norm')"
+    for name, shape, load in (
+        ("z.npy", (setup.size(30_000_001),), "np.load({!r})"),
+        ("small.txt", (1000,), "np.loadtxt({!r})"),
+        ("z.txt", (setup.size(3_000_001),), "np.loadtxt({!r})"),
+        ("z.csv", (setup.size(300_001), 10), "np.loadtxt({!r}, delimiter=',')"),
+    ):
+        path, count = setup.folder / name, int(np.prod(shape))
+        rng("cpu").lazy_normal(size=shape).save(path, overwrite=True)
+        loaded = f"x = {load.format(str(path))}"
+        yield _beside_script(
+            f"gpugauss check {path.suffix}", "cpu", count, f"check {path}", f"{loaded}; {test}"
+        )
+        if path.suffix == ".npy":
+            picture = setup.folder / "z.png"
+            draw = f"import matplotlib.pyplot as p; p.hist(x, 144); p.savefig({str(picture)!r})"
+            yield _beside_script(
+                "gpugauss plot .npy",
+                "cpu",
+                count,
+                f"plot {path} -fo {picture}",
+                f"{loaded}; {draw}",
+            )
+        path.unlink()
+
+
+def _bits(setup: Setup, device: str) -> Race:
+    rounds = -(-setup.size(1 << 28) // (1 << 22))
+    write = "sys.stdout.buffer.write(bits.random_raw(1 << 22))"
+    script = f"bits = np.random.PCG64DXSM(1); [{write} for _ in range({rounds})]"
+    command = f"bits --seed 1 --words {rounds << 22} --device {device}"
+    return _beside_script("gpugauss bits", device, rounds << 22, command, script)
+
+
 def cases(setup: Setup) -> Iterator[Race | Limit]:
     timed = functools.partial(functools.partial, _seconds, setup)
     yield Limit("import", "cpu", timed("-c", "from gpugauss import default_rng"), 0.3, "s")
     yield Limit("gpugauss --help", "cpu", timed("-m", "gpugauss", "--help"), 0.4, "s")
+    yield from _readers(setup) if setup.cpu else ()
     for device in setup.devices():
+        yield _bits(setup, device)
         code = f"import gpugauss; gpugauss.default_rng(1, device={device!r}).standard_normal()"
         yield Limit("first draw, empty kernel cache", device, timed("-c", code), 1.5, "s")
 

@@ -16,20 +16,23 @@ from bench.peers import default_rng
 from gpugauss import arrays, devices
 from gpugauss.cli import options
 from gpugauss.quality import survey, verdict
+from gpugauss.quality.chunks import Chunk
 from gpugauss.quality.rounding import Rounding
 
 Draw = Callable[[int], Any]  # gives the next so many samples
 
-# Samples in a check, their dtype, and the number of seeds.
+# The shape of a check's samples, their dtype, and the number of seeds.
 TRIALS = (
-    (10, "float64", 10_000),
-    (100, "float32", 10_000),
-    (10**3, "float16", 10_000),
-    (10**4, "bfloat16", 5000),
-    (10**5, "float64", 5000),
-    (10**6, "float32", 5000),
-    (10**7, "bfloat16", 1000),
-    (10**8, "float32", 100),
+    ((10,), "float64", 5000),
+    ((2, 3, 2), "float64", 5000),
+    ((100,), "float32", 5000),
+    ((25, 4), "float32", 5000),
+    ((10, 10, 10), "float16", 10_000),
+    ((2, 5000), "bfloat16", 5000),
+    ((1000, 100), "float64", 5000),
+    ((10**6,), "float32", 5000),
+    ((10**4, 10**3), "bfloat16", 1000),
+    ((10**8,), "float32", 100),
 )
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -62,12 +65,12 @@ def report_on(draw: Draw, device: str, dtype: str, count: int) -> gpugauss.Repor
     """Check one run of another library's samples, which need not fit in memory."""
     backend, most = devices.backend(device), 1 << (22 if device == "cpu" else 27)
 
-    def chunks() -> Iterator[Any]:
+    def chunks() -> Iterator[Chunk]:
         for start in range(0, count, most):
             borrowed = arrays.borrow(draw(min(most, count - start)), "samples", backend)
             assert borrowed is not None
             backend.wait()  # The other library may work on another stream, and reuse the memory.
-            yield borrowed.array
+            yield Chunk(borrowed.array)
             backend.wait()
 
     hypothesis = survey.hypothesis_for(0, 1, Rounding(np.dtype(dtype)))
@@ -117,11 +120,11 @@ def calibration(share: float = 1.0, device: str = "auto") -> None:
     """Count the false alarms on our own samples. --share scales the number of seeds."""
     _print_heading("Samples", "dtype", "Seeds", "False alarms")
     seeds, checks, alarms = itertools.count(), 0, 0
-    for count, dtype, full in TRIALS:
+    for shape, dtype, full in TRIALS:
         used = list(itertools.islice(seeds, round(full * share)))
-        lazies = (rng(device, seed).lazy_normal(size=count, dtype=dtype) for seed in used)
+        lazies = (rng(device, seed).lazy_normal(size=shape, dtype=dtype) for seed in used)
         failed = sum(not gpugauss.check(lazy).passed for lazy in lazies)
-        _print_row(f"{count:,}", dtype, f"{len(used):,}", failed)
+        _print_row(" × ".join(f"{extent:,}" for extent in shape), dtype, f"{len(used):,}", failed)
         checks, alarms = checks + len(used), alarms + failed
     bound = stats.binomtest(alarms, checks, alternative="less").proportion_ci().high
     print(

@@ -34,10 +34,15 @@ def _process_peak(code: str) -> float:
     result = subprocess.run(
         [sys.executable, "-c", f"{code}\n{report}"], capture_output=True, check=True
     )
-    return int(result.stdout) / 1024
+    return int(result.stdout.split()[-1]) / 1024
+
+
+def growth_beyond(idle: str, statement: str) -> float:
+    """Return the resident MiB that a statement adds to a process that has run `idle`."""
+    return _process_peak(f"{idle}\n{statement}") - _process_peak(idle)
 
 
 def process_growth(device: str, statement: str, less: int = 0) -> float:
     """Return the resident MiB that a statement on `rng` adds to a process that has drawn once."""
     idle = f"import numpy, gpugauss; rng = gpugauss.default_rng(1, device={device!r}); rng.normal()"
-    return _process_peak(f"{idle}\n{statement}") - _process_peak(idle) - less / MIB
+    return growth_beyond(idle, statement) - less / MIB

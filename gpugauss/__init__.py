@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpugauss.cuda.source import device_source, get_include
     from gpugauss.generator import Generator, default_rng
     from gpugauss.lazy import LazyArray
-    from gpugauss.quality import Report, check
+    from gpugauss.quality import Report, Result, check
     from gpugauss.thread_streams import Streams
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Generator",
     "LazyArray",
     "Report",
+    "Result",
     "Streams",
     "check",
     "default_rng",
@@ -38,6 +39,7 @@ _MODULES = {
     "Generator": "generator",
     "LazyArray": "lazy",
     "Report": "quality",
+    "Result": "quality",
     "Streams": "thread_streams",
     "check": "quality",
     "default_rng": "generator",

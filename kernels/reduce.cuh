@@ -25,14 +25,68 @@ struct Score { Real z, y; };
 template <class Real>
 struct Sums {
   Real at[kSums] = {};
+  Real largest = 0;  // of the scores' sizes
 
   GPUGAUSS_INLINE void add(Score<Real> previous, Score<Real> s) {
+    largest = fmax(largest, fabs(s.z));
     at[0] += s.z;
     at[1] += s.y;
     at[2] = fma(s.z, s.y, at[2]);
     at[3] = fma(s.y, s.y, at[3]);
     at[4] = fma(previous.z, s.z, at[4]);
     at[5] = fma(previous.y, s.y, at[5]);
+  }
+};
+
+template <class Element, class Real = Working<Element>>
+GPUGAUSS_INLINE bool is_finite(Element x) {
+  return fabs(widened(x)) <= (Real)(sizeof(Real) == 8 ? 0x1.fffffffffffffp1023 : 0x1.fffffep127);
+}
+
+template <class Element, class Real = Working<Element>>
+GPUGAUSS_INLINE Score<Real> score_of(Element x, double loc, double inverse_scale) {
+  Real z = times(widened(x) - (Real)loc, (Real)inverse_scale);
+  z = is_finite(x) ? fmin(fmax(z, (Real)-kLargestScore), (Real)kLargestScore) : 0;
+  return {z, fma(z, z, (Real)-1)};
+}
+
+// Adds the block's N sums to those in memory. Every thread must call it, and it is a barrier.
+template <int N>
+GPUGAUSS_INLINE void add_block_sums(const double (&mine)[N], double* sums) {
+  __shared__ double of_warps[N][kReduceThreads / 32];
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    double total = mine[j];  // Only the last lane ends with the warp's sum.
+#pragma unroll
+    for (u32 apart = 1; apart < 32; apart *= 2) total += __shfl_up_sync(~0u, total, apart, 32);
+    if (threadIdx.x % 32 == 31) of_warps[j][threadIdx.x / 32] = total;
+  }
+  __syncthreads();
+  if (threadIdx.x < N) {
+    double total = 0;
+    for (double part : of_warps[threadIdx.x]) total += part;
+    atomicAdd(sums + threadIdx.x, total);
+  }
+}
+
+// The sums z'z and y'y for neighbours along an axis, which lie at one place of two vectors.
+template <class Element>
+struct Pairs {
+  const Element *earlier, *later;
+  u64 count;  // below 2^31
+  double loc, inverse_scale;
+  double* sums;
+
+  GPUGAUSS_INLINE void operator()() const {
+    Working<Element> of_z = 0, of_y = 0;
+    u32 stride = gridDim.x * kReduceThreads;
+#pragma unroll 8
+    for (u32 i = blockIdx.x * kReduceThreads + threadIdx.x; i < (u32)count; i += stride) {
+      auto a = score_of(earlier[i], loc, inverse_scale), b = score_of(later[i], loc, inverse_scale);
+      of_z = fma(a.z, b.z, of_z);
+      of_y = fma(a.y, b.y, of_y);
+    }
+    add_block_sums<2>({of_z, of_y}, sums);
   }
 };
 
@@ -52,16 +106,10 @@ struct Reduce {
   Score<double>* last;
   double far;   // Scores past it anchor a fingerprint.
   u64* prints;  // their number, then the first kMostPrints of them
+  u64 row;      // the length of a table's row, or 0
+  u64* largest;  // a double
 
-  static GPUGAUSS_INLINE bool is_finite(Element x) {
-    return fabs(widened(x)) <= (Real)(sizeof(Real) == 8 ? 0x1.fffffffffffffp1023 : 0x1.fffffep127);
-  }
-
-  GPUGAUSS_INLINE Score<Real> score(Element x) const {
-    Real z = times(widened(x) - (Real)loc, (Real)inverse_scale);
-    z = is_finite(x) ? fmin(fmax(z, (Real)-kLargestScore), (Real)kLargestScore) : 0;
-    return {z, fma(z, z, (Real)-1)};
-  }
+  GPUGAUSS_INLINE Score<Real> score(Element x) const { return score_of(x, loc, inverse_scale); }
 
   GPUGAUSS_INLINE Score<Real> counted(Element x, u32* histogram) const {
     Score<Real> s = score(x);
@@ -71,16 +119,22 @@ struct Reduce {
     return s;
   }
 
-  GPUGAUSS_INLINE void fingerprint_if_far(u32 index) const {
-    if (index < kWindow - 1 || !(fabs(score(values[index]).z) > (Real)far)) return;
+  GPUGAUSS_INLINE void fingerprint(u32 index, u64 stride) const {
+    if (index < (kWindow - 1) * stride) return;
     u64 print = 0;
 #pragma unroll 2
     for (u32 back = 0; back < kWindow; ++back) {
-      print = (print ^ joined(split((double)widened(values[index - back])))) * kMixer;
+      print = (print ^ joined(split((double)widened(values[index - back * (u32)stride])))) * kMixer;
       print ^= print >> 32;
     }
     u64 place = atomicAdd(prints, 1ull);
     if (place < kMostPrints) prints[1 + place] = print;
+  }
+
+  GPUGAUSS_INLINE void fingerprint_if_far(u32 index) const {
+    if (!(fabs(score(values[index]).z) > (Real)far)) return;
+    fingerprint(index, 1);
+    if (row) fingerprint(index, row);
   }
 
   // Adds kSize vectors that lie `stride` apart. All loads go first, so that their waits overlap.
@@ -95,7 +149,6 @@ struct Reduce {
       preceding[k] = ((const Element*)(first + k * stride))[-1];
     }
     Sums<Real> partial;
-    bool any_far = false;
 #pragma unroll
     for (int k = 0; k < kSize; ++k) {
       Score<Real> previous = score(preceding[k]);
@@ -103,13 +156,13 @@ struct Reduce {
       for (int j = 0; j < kVector; ++j) {
         Score<Real> s = counted(vectors[k].at[j], histogram);
         partial.add(previous, s);
-        any_far |= fabs(s.z) > (Real)far;
         previous = s;
       }
     }
 #pragma unroll
     for (int j = 0; j < kSums; ++j) totals.at[j] += partial.at[j];
-    if (__builtin_expect(any_far, 0)) {
+    totals.largest = fmax(totals.largest, (double)partial.largest);
+    if (__builtin_expect(partial.largest > (Real)far, 0)) {
       u32 start = (const Element*)first - values;
 #pragma unroll 1
       for (u32 i = 0; i < kSize * kVector; ++i)
@@ -125,20 +178,9 @@ struct Reduce {
   }
 
   GPUGAUSS_INLINE void publish(const u32* histogram, const Sums<double>& totals) const {
-    __shared__ double of_warps[kSums][kReduceThreads / 32];
-#pragma unroll
-    for (int j = 0; j < kSums; ++j) {
-      double total = totals.at[j];  // Only the last lane ends with the warp's sum.
-#pragma unroll
-      for (u32 apart = 1; apart < 32; apart *= 2) total += __shfl_up_sync(~0u, total, apart, 32);
-      if (threadIdx.x % 32 == 31) of_warps[j][threadIdx.x / 32] = total;
-    }
-    __syncthreads();
-    if (threadIdx.x < kSums) {
-      double total = 0;
-      for (double part : of_warps[threadIdx.x]) total += part;
-      atomicAdd(sums + threadIdx.x, total);
-    }
+    add_block_sums(totals.at, sums);
+    u64 bits = joined(split((double)totals.largest));  // Sizes are ordered as their bits are.
+    if (bits > *(volatile u64*)largest) atomicMax(largest, bits);
     for (u32 bin = threadIdx.x; bin < kCounts; bin += kReduceThreads)
       if (histogram[bin]) atomicAdd(counts + bin, (u64)histogram[bin]);
   }

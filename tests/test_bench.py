@@ -29,7 +29,7 @@ def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
         monkeypatch.setattr(in_kernel, "ROWS", in_kernel.ROWS[:1])
         monkeypatch.setattr(installed, "require_curand", lambda: installed.library("no_curand"))
     setup = Setup(True, tmp_path, shrink=18, cpu=False)
-    results = list(runner.measure(setup, [group], "^(?!.*host memory for a file)"))
+    results = list(runner.measure(setup, [group], "^(?!.*(host memory|cpu:))"))
     races = [row for row in results if "peers" in row]
     assert len(results) >= rows
     assert [race["failed"] for race in races if race["failed"]] == []

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import gpugauss
-from gpugauss.cli import bench, bits, check, info, plot, sample
+from gpugauss.cli import bench, bits, check, info, options, plot, sample
 
 BAD_INPUT = 2
 
@@ -22,9 +22,9 @@ app = typer.Typer(
 app.command()(sample.sample)
 app.command()(check.check)
 app.command()(plot.plot)
-app.command()(bits.bits)
+app.command(short_help="Write raw 64-bit words, for PractRand or dieharder.")(bits.bits)
 app.command()(info.info)
-app.command()(bench.bench)
+app.command(short_help="Time the GPU, the CPU and NumPy side by side.")(bench.bench)
 
 
 def _show_version(asked: bool) -> None:
@@ -43,7 +43,7 @@ def _common_options(
 
 
 def _say(message: object) -> None:
-    print("gpugauss:", " ".join(str(message).split()), file=sys.stderr)
+    print("gpugauss:", options.printable(" ".join(str(message).split())), file=sys.stderr)
 
 
 def _described(error: Exception) -> str:
@@ -58,17 +58,16 @@ def _described(error: Exception) -> str:
 
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit status."""
-    command = typer.main.get_command(app)
+    command, status = typer.main.get_command(app), 0
     try:
-        with (
-            warnings.catch_warnings(),
-            command.make_context("gpugauss", arguments or ["--help"]) as context,
-        ):
+        with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(message)
-            command.invoke(context)
+            try:
+                with command.make_context("gpugauss", arguments or ["--help"]) as context:
+                    command.invoke(context)
+            except typer.Exit as done:
+                status = done.exit_code
             sys.stdout.flush()
-    except typer.Exit as done:
-        return done.exit_code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader has enough. Python must not flush the rest on exit.
@@ -76,7 +75,7 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         _say(_described(error))
         return BAD_INPUT
-    return 0
+    return status
 
 
 def main() -> NoReturn:

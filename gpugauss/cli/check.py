@@ -1,5 +1,6 @@
 """gpugauss check"""
 
+import contextlib
 import dataclasses
 import json
 from typing import Annotated
@@ -31,6 +32,8 @@ def check(
     file: subject.File = None,
     samples: subject.Samples = None,
     column: subject.Column = None,
+    skip: subject.Skip = 0,
+    encoding: subject.Encoding = "utf-8-sig",
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     seed: options.Seed = None,
     loc: options.Loc = 0.0,
@@ -46,11 +49,12 @@ def check(
     from gpugauss.quality import verdict
 
     if file is not None:
-        report = verdict.judge(subject.of_file(file, column, loc, scale))
+        report = verdict.judge(subject.of_file(context))
     else:
         shape, used = (options.count(str(samples), "--samples"),), options.chosen_seed(seed)
         draw = options.Draw(shape, used, loc, scale, dtype, method, terms, start, device)
         report = _of_draw(draw, announce=seed is None)
-    print(json.dumps(report.to_dict(), indent=2) if as_json else report)
+    with contextlib.suppress(BrokenPipeError):  # The status still tells the verdict.
+        print(json.dumps(report.to_dict(), indent=2) if as_json else report)
     if not report.passed:
         raise typer.Exit(FAILED)

@@ -74,6 +74,11 @@ class Draw(NamedTuple):
         return array
 
 
+def printable(text: str) -> str:
+    """Keep a file's name from sending escape codes to the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 def chosen_seed(seed: int | None) -> int:
     return secrets.randbits(128) if seed is None else seed
 

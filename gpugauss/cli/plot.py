@@ -34,10 +34,6 @@ def _draws(first: options.Draw, terms: str | None) -> dict[str, options.Draw]:
     return draws
 
 
-def _printable(name: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in name)
-
-
 def plot(
     context: typer.Context,
     file: subject.File = None,
@@ -45,6 +41,8 @@ def plot(
     force: options.Force = False,
     samples: subject.Samples = None,
     column: subject.Column = None,
+    skip: subject.Skip = 0,
+    encoding: subject.Encoding = "utf-8-sig",
     loc: options.Loc = 0.0,
     scale: options.Scale = 1.0,
     method: options.Method = "box-muller",
@@ -63,8 +61,8 @@ def plot(
     form = picture.checked_format(output) if output else ""
     with atomic.replacing(output, force) if output else contextlib.nullcontext() as target:
         if file is not None:
-            title = "standard input" if str(file) == "-" else _printable(file.name)
-            surveys = {"samples": subject.of_file(file, column, loc, scale)}
+            title = "standard input" if str(file) == "-" else options.printable(file.name)
+            surveys = {"samples": subject.of_file(context)}
         else:
             used, title = options.chosen_seed(seed), f"{method} in {dtype}"
             shape = (options.count(str(samples), "--samples"),)
@@ -76,6 +74,10 @@ def plot(
         if left_out := sum(survey.tally.non_finite for survey in surveys.values()):
             warnings.warn(f"values that are not finite are left out: {left_out:,}", stacklevel=1)
         series = {label: Curves.of(survey) for label, survey in surveys.items()}
+        for remark in surveys["samples"].notes if file else ():
+            warnings.warn(remark, stacklevel=1)
+        for remark in filter(None, (curves.remark for curves in series.values())):
+            warnings.warn(remark, stacklevel=1)
         if target:
             picture.write(series, title, target, form)
             return

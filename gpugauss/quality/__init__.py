@@ -5,9 +5,9 @@ from typing import Any
 
 from gpugauss import methods
 from gpugauss.quality import survey, verdict
-from gpugauss.quality.report import Report
+from gpugauss.quality.report import Report, Result
 
-__all__ = ["Report", "check"]
+__all__ = ["Report", "Result", "check"]
 
 
 def check(
@@ -20,8 +20,9 @@ def check(
 ) -> Report:
     """Test whether samples are independent draws of `normal(loc, scale)`, rounded to their dtype.
 
-    `samples` is a NumPy, CuPy, PyTorch or JAX array, a list, or a lazy array of any size. It is
-    read once, in C order, on the device where it lives. With `terms`, the law is instead that of
+    `samples` is a NumPy, CuPy, PyTorch or JAX array or a list; or a lazy, Dask or Zarr array of
+    any size. It is read once, on the device where it lives.
+    With `terms`, the law is instead that of
     a sum of so many uniforms. `progress` is called with each further count of samples read.
 
     >>> rng = gpugauss.default_rng(42)

@@ -2,18 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from gpugauss.dtypes import HostArray
 from gpugauss.quality import sums
 from gpugauss.quality.expected import Expected, Hypothesis
-from gpugauss.quality.report import Result
+from gpugauss.quality.report import THRESHOLD, Result
 from gpugauss.quality.sums import Term
 from gpugauss.quality.tally import BINS, BINS_PER_SIGMA, ZERO_BIN, Tally
 
 EXACT_KS_LIMIT = 100_000
+CORRELATIONS = (
+    "serial correlation",
+    "serial correlation of squares",
+    "correlation on other axes",
+    "correlation of squares on other axes",
+)
 _UNSEEN_STEP = 2e-5  # sigmas; a finer rounding hardly moves the exact test's p-value
 _LEAST_EXPECTED = 20  # in a cell of the chi-squared test
 # In narrow bins, very many samples would show the last bit of float32 arithmetic.
@@ -66,11 +73,11 @@ def _average(name: str, term: Term, count: int, total: float, power: float = 1) 
     return Result(name, float(total / count), round(term.mean, 7) + 0.0, p_value)
 
 
-def moments(tally: Tally, law: Expected) -> Iterator[Result]:
+def moments(n: int, totals: HostArray, law: Expected) -> Iterator[Result]:
     """Test the first four Hermite polynomials, which are uncorrelated under the normal law."""
-    n, z = tally.finite, law.cell_scores
+    z = law.cell_scores
     y = z * z - 1
-    of_z, of_y, of_zy, of_yy = tally.sums[:4] + tally.non_finite * np.array([0, 1, 0, -1])
+    of_z, of_y, of_zy, of_yy = totals
     for name, values, total in (
         ("mean", z, of_z),
         ("variance - 1", y, of_y),
@@ -91,17 +98,36 @@ def tails(tally: Tally, law: Expected) -> Iterator[Result]:
         yield Result(f"past {sigmas} sigma", count, n * share, p_value)
 
 
-def serial_correlations(tally: Tally, law: Expected) -> Iterator[Result]:
-    z, pairs = law.cell_scores, tally.finite + tally.non_finite - 1
+def largest(tally: Tally, hypothesis: Hypothesis) -> Result:
+    """Test for one value too far out. A sum of uniforms is held to the normal's longer tail."""
+    n, slack = tally.finite, hypothesis.step(8)  # Rounding may have carried it outward.
+    each = 2 * special.ndtr(-max(tally.largest - slack, 1e-9))
+    limit = slack - special.ndtri(-math.expm1(math.log1p(-THRESHOLD) / n) / 2)
+    p_value = -math.expm1(n * math.log1p(-each))
+    return Result("largest value", tally.largest, float(limit), p_value, is_limit=True)
+
+
+def _correlation(name: str, term: Term, pairs: int, total: float) -> Result:
     # Products that share a factor are large together. Taking them as independent would raise up
     # to nine times too many alarms in short sums. This power, found by simulation, undoes that.
-    power = 1 / (1 + 2 / (math.sqrt(pairs) + 1))
-    for name, values, total in (
-        ("serial correlation", z, tally.sums[4]),
-        ("serial correlation of squares", (z * z - 1) / math.sqrt(2), tally.sums[5] / 2),
-    ):
+    return _average(name, term, pairs, total, 1 / (1 + 2 / (math.sqrt(pairs) + 1)))
+
+
+def correlations(tally: Tally, law: Expected) -> list[Result]:
+    """Test neighbours in C order; and along each other axis, of which the worst is reported."""
+    z, pairs = law.cell_scores, tally.finite + tally.non_finite - 1
+    serial, on_axes = [], []
+    for place, (values, unit) in enumerate(((z, 1), ((z * z - 1) / math.sqrt(2), 2))):
         term = Term(values, law.cell_shares).times_another()
-        yield _average(name, term, pairs, total, power)
+        serial.append(_correlation(CORRELATIONS[place], term, pairs, tally.sums[4 + place] / unit))
+        name = CORRELATIONS[2 + place]
+        rows = [
+            _correlation(name, term, n, totals[place] / unit) for n, *totals in tally.axes.values()
+        ]
+        if rows:
+            worst = min(rows, key=lambda row: (row.p_value, -abs(row.observed)))
+            on_axes.append(replace(worst, p_value=min(len(rows) * (worst.p_value or 0), 1.0)))
+    return serial + on_axes
 
 
 def zeros(tally: Tally, share: float) -> Result:

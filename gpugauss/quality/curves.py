@@ -11,13 +11,17 @@ from scipy import special
 from gpugauss.dtypes import HostArray
 from gpugauss.quality.expected import expected
 from gpugauss.quality.survey import Survey
-from gpugauss.quality.tally import SIGMAS
+from gpugauss.quality.tally import LARGEST_SCORE, SIGMAS
+
+MOST_POINTS = 1000
 
 
 class Curves(NamedTuple):
     edges: HostArray  # in sigmas, rising
     below: HostArray  # the number of samples below each edge
     samples: int
+    largest: float  # of the scores' sizes
+    points: HostArray | None  # all the scores in order, if they are few enough to draw
 
     @classmethod
     def of(cls, survey: Survey) -> "Curves":
@@ -25,7 +29,20 @@ class Curves(NamedTuple):
         if not tally.counts[1:-1].any():
             raise ValueError(f"no sample is within {SIGMAS} sigma of loc; set --loc and --scale")
         edges, first = np.unique(expected(survey.hypothesis).edges, return_index=True)
-        return cls(edges, np.cumsum(tally.counts)[first], tally.finite)
+        points, (loc, scale, *_) = None, survey.hypothesis
+        if survey.values is not None and tally.finite <= MOST_POINTS:
+            with np.errstate(over="ignore"):
+                scores = (survey.values[np.isfinite(survey.values)] - loc) / scale
+            points = np.sort(scores).clip(-LARGEST_SCORE, LARGEST_SCORE)
+        return cls(edges, np.cumsum(tally.counts)[first], tally.finite, tally.largest, points)
+
+    @property
+    def remark(self) -> str:
+        """What the curves cannot show, if anything."""
+        if not (beyond := self.below[0] + self.samples - self.below[-1]):
+            return ""
+        size = f"{self.largest:.3g}{' or more' * (self.largest >= LARGEST_SCORE)}"
+        return f"values past {SIGMAS} sigma are off the curves: {beyond:,}, reaching {size} sigma"
 
     def histogram(self, reach: float, width: float) -> tuple[HostArray, HostArray]:
         """Return edges about `width` apart, and the density between them."""
@@ -38,8 +55,12 @@ class Curves(NamedTuple):
         return edges, np.diff(self.below[places]) / np.diff(edges) / self.samples
 
     def quantiles(self) -> tuple[HostArray, HostArray]:
-        """Return the normal quantiles, and the samples' quantiles, at the edges among the data."""
-        inside = (self.below > 0) & (self.below < self.samples)
+        """Return the normal quantiles, and the samples' quantiles, at each point or else at the
+        edges among the binned samples.
+        """
+        if self.points is not None:
+            return special.ndtri((np.arange(self.samples) + 0.5) / self.samples), self.points
+        inside = (self.below > self.below[0]) & (self.below < self.below[-1])
         below, above = self.below[inside], self.samples - self.below[inside]
         normal = special.ndtri(np.minimum(below, above) / self.samples)
         return np.where(below < above, normal, -normal), self.edges[inside]

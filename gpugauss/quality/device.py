@@ -7,14 +7,24 @@ import numpy as np
 
 from gpugauss.cuda import source, variants
 from gpugauss.cuda.gpu import Gpu, Kernel
-from gpugauss.dtypes import Array, Dtype
+from gpugauss.dtypes import Array, Dtype, HostArray
 from gpugauss.quality import repeats
-from gpugauss.quality.tally import BINS, BINS_PER_SIGMA, LARGEST_SCORE, SUMS, Scorer, Tally
+from gpugauss.quality.tally import (
+    BINS,
+    BINS_PER_SIGMA,
+    LARGEST_SCORE,
+    MOST_AXES,
+    SUMS,
+    Reducer,
+    Scorer,
+)
 
 THREADS = 512
 BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
 _WAIT_EVERY = 64  # launches; keeps progress true and an interrupt prompt
-_ARGUMENT = struct.Struct("<QQddQQQQdQ")
+_ARGUMENT = struct.Struct("<QQddQQQQdQQQ")
+_PAIRS_ARGUMENT = struct.Struct("<QQQddQ")
+_PAIRS_A_THREAD = 64  # It sums them in the working precision.
 _SCORE_BYTES = 16
 
 
@@ -29,32 +39,39 @@ static_assert(kWindow == {repeats.WINDOW} && kMixer == {repeats.MIXER}u);
 static_assert(kMostPrints == {repeats.CAPACITY});
 extern "C" __global__ void __launch_bounds__(kReduceThreads, {1 if dtype.itemsize == 8 else 2})
 gpugauss_reduce(const Launch launch) {{ launch(); }}
+
+using PairsLaunch = Pairs<{variants.c_type(dtype)}>;
+static_assert(sizeof(PairsLaunch) == {_PAIRS_ARGUMENT.size});
+extern "C" __global__ void __launch_bounds__(kReduceThreads)
+gpugauss_pairs(const PairsLaunch launch) {{ launch(); }}
 """
 
 
 @functools.cache
-def _kernel(gpu: Gpu, dtype: Dtype) -> Kernel:
-    return gpu.compile(kernel_source(dtype), "gpugauss_reduce")
+def _kernel(gpu: Gpu, dtype: Dtype, name: str) -> Kernel:
+    return gpu.compile(kernel_source(dtype), f"gpugauss_{name}")
 
 
-class DeviceReducer:
-    """Tallies consecutive contiguous vectors. Use it within one session of the back end."""
+class DeviceReducer(Reducer):
+    """Use it within one session of the back end."""
 
     def __init__(self, gpu: Gpu, scorer: Scorer) -> None:
-        self._gpu, self._scorer = gpu, scorer
+        super().__init__(scorer)
+        self._gpu = gpu
         self._counts = self._zeros(BINS + 1, np.int64)
         self._sums = self._zeros(SUMS, np.float64)
         self._last = self._zeros(4, np.float64)  # A launch reads one score and writes the other.
         self._prints = self._zeros(1 + repeats.CAPACITY, np.uint64)
-        self._launches = self._seen = 0
+        self._largest = self._zeros(1, np.float64)
+        self._of_axes = self._zeros(2 * MOST_AXES, np.float64)
+        self._launches = 0
 
     def _zeros(self, count: int, dtype: type) -> Array:
         array = self._gpu.empty((count,), np.dtype(dtype))
         array[...] = 0
         return array
 
-    def add(self, values: Array) -> None:
-        self._seen += values.size
+    def _add_values(self, values: Array, row: int) -> None:
         turn = self._launches % 2
         argument = _ARGUMENT.pack(
             values.data.ptr,
@@ -67,15 +84,26 @@ class DeviceReducer:
             self._last.data.ptr + _SCORE_BYTES * (1 - turn),
             repeats.threshold(self._seen),
             self._prints.data.ptr,
+            row,
+            self._largest.data.ptr,
         )
         blocks = -(-values.nbytes // BLOCK_BYTES)
-        _kernel(self._gpu, values.dtype)((blocks,), (THREADS,), (np.void(argument),))
+        _kernel(self._gpu, values.dtype, "reduce")((blocks,), (THREADS,), (np.void(argument),))
         self._launches += 1
         if self._launches % _WAIT_EVERY == 0:
             self._gpu.current_queue().synchronize()
 
-    def tally(self) -> Tally:
+    def _add_pairs(self, axis: int, earlier: Array, later: Array) -> None:
+        (loc, inverse_scale, _), sums = self._scorer, self._of_axes[2 * axis :]
+        argument = _PAIRS_ARGUMENT.pack(
+            earlier.data.ptr, later.data.ptr, later.size, loc, inverse_scale, sums.data.ptr
+        )
+        blocks = -(-later.size // (THREADS * _PAIRS_A_THREAD))
+        _kernel(self._gpu, later.dtype, "pairs")((blocks,), (THREADS,), (np.void(argument),))
+
+    def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
         download = self._gpu.download
         found = min(int(download(self._prints[:1])[0]), repeats.CAPACITY)
-        prints = download(self._prints[: 1 + found])[1:]
-        return Tally.of(download(self._counts), download(self._sums), prints)
+        prints, largest = download(self._prints[: 1 + found])[1:], download(self._largest).item()
+        of_axes = download(self._of_axes).reshape(-1, 2)
+        return download(self._counts), download(self._sums), prints, largest, of_axes

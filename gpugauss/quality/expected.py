@@ -25,10 +25,15 @@ class Hypothesis(NamedTuple):
     scale: float
     rounding: Rounding
     terms: int | None = None
+    centre: float | None = None  # where the samples are centred, if that is `loc` rounded
+
+    @property
+    def mean(self) -> float:
+        return self.loc if self.centre is None else self.centre
 
     @property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.loc, self.scale, self.rounding.dtype)
+        return Scorer.of(self.loc, self.scale, self.rounding.held)
 
     @property
     def law(self) -> str:
@@ -41,7 +46,7 @@ class Hypothesis(NamedTuple):
 
     def cdf(self, values: HostArray) -> HostArray:
         """Return the distribution function without rounding."""
-        return irwin_hall.cdf((values - self.loc) / self.scale, self.terms)
+        return irwin_hall.cdf((values - self.mean) / self.scale, self.terms)
 
 
 class Expected(NamedTuple):
@@ -53,7 +58,7 @@ class Expected(NamedTuple):
 
 def _cell_edges(hypothesis: Hypothesis) -> tuple[HostArray, HostArray]:
     """Return a value of z just below each boundary between cells, and one just above."""
-    loc, scale, rounding, _ = hypothesis
+    loc, (_, scale, rounding, *_) = hypothesis.mean, hypothesis
     scorer, per_sigma = hypothesis.scorer, BINS_PER_SIGMA * _CELLS_PER_BIN
     cells = np.arange(1, 2 * SIGMAS * per_sigma + 3)
     below, above = np.full(cells.size, -REACH), np.full(cells.size, REACH)
@@ -70,7 +75,7 @@ def _shares(edges: HostArray, terms: int | None) -> HostArray:
 
 @functools.lru_cache(maxsize=16)
 def expected(hypothesis: Hypothesis) -> Expected:
-    loc, scale, rounding, terms = hypothesis
+    loc, (_, scale, rounding, terms, _) = hypothesis.mean, hypothesis
     below, above = _cell_edges(hypothesis)
     # A cell that holds one value has that for its mean. Any other has about its middle.
     starts, ends = loc + scale * np.r_[below[0], above], loc + scale * np.r_[below, above[-1]]

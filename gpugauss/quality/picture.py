@@ -38,7 +38,7 @@ def _histograms(axes: Any, series: dict[str, Curves], samples: int) -> None:
 
 def _quantiles(axes: Any, series: dict[str, Curves], reach: float) -> None:
     for curves in series.values():
-        axes.plot(*curves.quantiles())
+        axes.plot(*curves.quantiles(), "-" if curves.points is None else ".")
     axes.plot([-reach, reach], [-reach, reach], **_NORMAL)
     axes.set(title="Q–Q plot", xlabel="normal quantile", ylabel="sample quantile")
 
@@ -65,7 +65,9 @@ def draw(series: dict[str, Curves], title: str) -> Any:
     for axes in left, middle, right:
         axes.grid(alpha=0.25)
     figure.legend(loc="outside lower center", ncols=min(len(series) + 1, 6), frameon=False)
-    figure.suptitle(f"{title}: {samples:,} samples", parse_math=False, usetex=False)
+    remarks = filter(None, (curves.remark for curves in series.values()))
+    heading = "\n".join([f"{title}: {samples:,} samples", *remarks])
+    figure.suptitle(heading, parse_math=False, usetex=False)
     return figure
 
 

@@ -1,7 +1,8 @@
 """Finding a repeated stretch in bounded memory.
 
-A far-out sample anchors a fingerprint of the window that ends at it. The threshold rises with the
-samples seen, so whatever anchors the second copy of a stretch has anchored the first.
+A far-out sample anchors a fingerprint of the window that ends at it, and in a table also of the
+window down its column. The threshold rises with the samples seen, so whatever anchors the second
+copy of a stretch has anchored the first.
 """
 
 import statistics
@@ -21,11 +22,11 @@ def threshold(seen: int) -> float:
     return float(np.float32(-statistics.NormalDist().inv_cdf(min(ANCHORS / seen, 1) / 2)))
 
 
-def fingerprints(values: HostArray, anchors: HostArray) -> HostArray:
-    anchors = anchors[anchors >= WINDOW - 1]
+def fingerprints(values: HostArray, anchors: HostArray, stride: int, most: int) -> HostArray:
+    anchors = anchors[anchors >= (WINDOW - 1) * stride][:most]
     prints = np.zeros(len(anchors), np.uint64)
     for back in range(WINDOW):
-        prints ^= values[anchors - back].astype(np.float64).view(np.uint64)
+        prints ^= values[anchors - back * stride].astype(np.float64).view(np.uint64)
         prints *= MIXER
         prints ^= prints >> 32
     return prints

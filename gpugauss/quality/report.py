@@ -1,10 +1,11 @@
 """The outcome of a check."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 FALSE_ALARM_RATE = 1e-3
-# Fourteen tests can raise a false alarm. The rest of the budget covers their approximations.
+# Seventeen tests can raise a false alarm. The rest of the budget covers their approximations.
 THRESHOLD = FALSE_ALARM_RATE / 20
 
 
@@ -49,7 +50,9 @@ def _cells(result: Result) -> tuple[str, ...]:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `check` found. It prints as a table, is true if it passed, and is indexed by test.
+    """What `check` found. It prints as a table, and is true if it passed.
+
+    It is indexed by the names of its tests, and iterates over their results.
 
     >>> report = gpugauss.check(gpugauss.default_rng(1).lazy_normal(size=10**6))
     >>> report.passed, report.samples, report["past 4 sigma"].p_value > 0.001
@@ -102,6 +105,12 @@ class Report:
     def __getitem__(self, name: str) -> Result:
         return {result.name: result for result in self.results}[name]
 
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self.results)
+
+    def __contains__(self, item: object) -> bool:
+        return any(item in (result, result.name) for result in self.results)
+
     def __repr__(self) -> str:
         rows = [("Test", "Observed", "Expected", "p-value", ""), *map(_cells, self.results)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -109,6 +118,8 @@ class Report:
         verdict = f"FAIL: {', '.join(self.failures)}"
         if self.passed:
             verdict = f"PASS: no p-value is below {THRESHOLD:g}"
+        if self.passed and not self.law.startswith("normal"):
+            verdict += f" for {self.law}, which is not the normal law"
         return "\n".join(
             [
                 f"{self.samples:,} samples against {self.law}, rounded to {self.rounding}",

@@ -1,6 +1,8 @@
 """The values that samples can take: those of a dtype, or those that a printed number can."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -8,32 +10,46 @@ import numpy as np
 from gpugauss import dtypes
 from gpugauss.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
 
-_MOST_DIGITS = 12  # Rounding to more than these is beyond any test.
+_MOST_DIGITS = 14  # With more, a number is as good as unrounded.
+_TELLING_VALUES = 4096  # Distinct ones are enough to show how a file was rounded.
+_FEWEST_VALUES = 30  # Fewer distinct ones may be round by a fault, so only their spelling counts.
+_EVIDENCE = 10  # the log of the odds that a narrower dtype must win by
 
 
 class Rounding(NamedTuple):
+    """To a dtype, and then perhaps to some digits in print."""
+
     dtype: Dtype = FLOAT64
     decimals: int | None = None  # as in %.3f
     digits: int | None = None  # as in %.3g
+    is_widened: bool = False  # whether the values are held as float64 all the same
+
+    @property
+    def held(self) -> Dtype:
+        is_printed = self.decimals is not None or self.digits is not None
+        return FLOAT64 if self.is_widened or is_printed else self.dtype
 
     def __str__(self) -> str:
         if self.decimals is not None:
-            return f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
-        if self.digits is not None:
-            return f"{self.digits} significant digit{'s' * (self.digits != 1)}"
-        return self.dtype.name
+            printed = f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
+        elif self.digits is not None:
+            printed = f"{self.digits} significant digit{'s' * (self.digits != 1)}"
+        else:
+            return self.dtype.name
+        return printed if self.dtype == FLOAT64 else f"{self.dtype} and then {printed}"
 
     @np.errstate(all="ignore")
     def __call__(self, exact: HostArray) -> HostArray:
         """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
+        x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
         if self.decimals is not None:
-            return np.round(exact, self.decimals)
-        if self.digits is not None:
-            places = self.digits - 1 - np.floor(np.log10(np.maximum(abs(exact), 1e-290)))
-            up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
-            rounded: HostArray = np.rint(exact * up / down) * down / up
-            return rounded
-        return exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
+            return np.round(x, self.decimals)
+        if self.digits is None:
+            return x
+        places = self.digits - 1 - np.floor(np.log10(np.maximum(abs(x), 1e-290)))
+        up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+        rounded: HostArray = np.rint(x * up / down) * down / up
+        return rounded
 
     def step(self, near: float) -> float:
         """Return the distance between neighbouring values near one, to within a factor of 2."""
@@ -43,25 +59,80 @@ class Rounding(NamedTuple):
         return float(moves[moves > 0].min(initial=math.inf))
 
 
+def _are_near(left: HostArray, right: HostArray) -> bool:
+    return bool(np.allclose(left, right, 2e-15, 0))
+
+
 def _prints_as(values: HostArray, dtype: Dtype) -> bool:
     """Return whether each value is one of the dtype's, in full or in its shortest digits."""
     with np.errstate(over="ignore"):
         narrow = values.astype(dtype)
     single = narrow.astype(np.float32)
-    spellings = [single, single.astype(str), *([narrow.astype(str)] if dtype == FLOAT16 else [])]
-    return any(np.allclose(form.astype(np.float64), values, 1e-14, 0) for form in spellings)
+    if np.allclose(single.astype(np.float64), values, 1e-14, 0):
+        return True
+    spellings = [single, *([narrow] if dtype == FLOAT16 else [])]
+    return any(_are_near(form.astype(str).astype(np.float64), values) for form in spellings)
 
 
-def of_printed(values: HostArray) -> Rounding:
-    """Return the coarsest rounding that could have given these values, read from text."""
-    values = values[np.isfinite(values)]
-    if not values.size:
+def _formats(numbers: Iterable[Decimal]) -> list[Rounding]:
+    """Return the two formats with the fewest digits that could have written these numbers."""
+    spellings = [number.as_tuple() for number in numbers if number.is_finite()]
+    digits = max(len(spelling.digits) for spelling in spellings)
+    decimals = max(0, *(-int(spelling.exponent) for spelling in spellings))
+    if digits > _MOST_DIGITS or decimals > 290:
+        return []
+    return [Rounding(decimals=decimals), Rounding(digits=digits)]
+
+
+def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Rounding]:
+    yield from formats
+    for dtype in named("bfloat16"), FLOAT16, FLOAT32:
+        if _prints_as(values, dtype):
+            yield Rounding(dtype)
+            continue
+        narrowed = (printed._replace(dtype=dtype) for printed in formats)
+        yield from (each for each in narrowed if _are_near(each(values), values))
+
+
+def _widths(rounding: Rounding, values: HostArray) -> HostArray:
+    """Return the length of the interval that rounds to each value, which is its likelihood."""
+    centres = rounding(values)
+    margin = abs(centres) * 2e-15
+    sides = np.array([[-1.0], [1.0]])
+    inside, outside = np.full((2, values.size), -1074.0), np.full((2, values.size), 1000.0)
+    for _ in range(20):  # A bisection of the distance's logarithm, on each side.
+        middle = (inside + outside) / 2
+        is_same = abs(rounding(centres + sides * 2.0**middle) - centres) <= margin
+        inside, outside = np.where(is_same, middle, inside), np.where(is_same, outside, middle)
+    widths: HostArray = (2.0**inside).sum(axis=0)
+    return widths
+
+
+def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
+    """Return the rounding most likely to have given these values, some of which were such texts."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    written = [number for number in map(Decimal, texts) if number.is_finite()]
+    if not written:
         return Rounding()
-    decimal = [Rounding(decimals=count) for count in range(_MOST_DIGITS + 1)]
-    decimal += [Rounding(digits=count) for count in range(1, _MOST_DIGITS + 1)]
-    fitting = [each for each in decimal if np.allclose(each(values), values, 1e-14, 0)]
-    narrow = (named("bfloat16"), FLOAT16, FLOAT32)
-    fitting += [Rounding(each) for each in narrow if _prints_as(values, each)]
-    # Of the roundings that leave the values alone, the coarsest moves other numbers furthest.
-    others = values * np.linspace(0.9, 1.1, values.size)
-    return max(fitting, key=lambda each: abs(each(others) - others).sum(), default=Rounding())
+    kept = np.s_[:: -(-distinct.size // _TELLING_VALUES)]
+    distinct, counts = distinct[kept], counts[kept]
+    if distinct.size >= _FEWEST_VALUES:  # They may have been rounded before they were printed.
+        written = [Decimal(repr(value)).normalize() for value in distinct.tolist()]
+    formats = _formats(written)
+    if not distinct.any():
+        return formats[0] if formats else Rounding()
+    counts, distinct = counts[distinct != 0], distinct[distinct != 0]  # Some samplers give zeros.
+
+    @np.errstate(all="ignore")
+    def support(rounding: Rounding) -> float:
+        likelihood = float(counts @ np.log(_widths(rounding, distinct)))
+        return likelihood - _EVIDENCE * (rounding.dtype != FLOAT64)
+
+    return max(_candidates(distinct, formats), key=support, default=Rounding())
+
+
+def of_held(values: HostArray) -> Rounding:
+    """Return the rounding of an array that begins so. float32 values are often held as float64."""
+    with np.errstate(over="ignore"):
+        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
+    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)

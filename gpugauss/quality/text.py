@@ -1,176 +1,188 @@
-"""Reading a text file of numbers, a part at a time. What has two readings is refused."""
+"""Reading a text file of numbers, a part at a time.
 
-import csv
-import re
-from collections.abc import Iterator
+Every line is read, or counted and named in a note, or an error.
+"""
+
+import collections
+import math
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 import numpy as np
 
 from gpugauss.dtypes import HostArray
+from gpugauss.quality import layout, lines
+from gpugauss.quality.chunks import Chunk
+from gpugauss.quality.lines import Line, LineError, is_number, shown
 
-LONGEST_LINE = 1 << 26  # characters
-MOST_HEADER_LINES = 5
-_CHUNK = 1 << 16  # values
-
-# A spreadsheet's "#N/A" and an old C library's "1.#INF" are bad values, not comments.
-_COMMENT = re.compile(r"(?<!\.)#(?!N/A|[A-Z]+(/0)?[!?]).*")
-_LOOKS_NUMERIC = re.compile(r"[-+(\[]*\.?\d|#|[-+]?(nan|inf|infinity)$", re.IGNORECASE)
-_FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_INNER_COMMA = re.compile(r"\d,\d")
-_COMMA_ADVICE = "write numbers with a decimal point and no grouping"
+MOST_EMPTY_ROWS = 10
+ENCODING_ADVICE = "if it is text in another encoding, give that with --encoding, such as utf-16"
+_TELLING = 200  # rows show a table's layout, and numbers their spelling
+_CHUNK = 1 << 19  # values
 
 
-class _LineError(Exception):
-    """What is wrong with the current line."""
+class Table:
+    """Turns rows into numbers. A row that is too long comes in pieces."""
 
+    def __init__(self, found: layout.Layout) -> None:
+        self.layout = found
+        self.first_texts: list[str] = []  # of numbers, which show how they were printed
+        self.width = self.rows = self.values = self._passed = 0
 
-def _shown(text: str) -> str:
-    return repr(text if len(text) <= 40 else text[:40] + "...")
+    def _numbers(self, texts: list[str], line: int) -> HostArray:
+        given = texts
+        if self.layout.has_decimal_commas:  # A point then fails, as the comma that it becomes.
+            texts = [text.translate(lines.SWAPPED_MARKS) for text in texts]
+        try:
+            try:
+                numbers = np.array(texts, np.float64)
+            except ValueError:
+                numbers = np.array(texts := list(map(lines.respelled, texts)), np.float64)
+        except ValueError:
+            wrong = "." if self.layout.has_decimal_commas else ","
+            bad = next(text.strip() for text in given if wrong in text or not is_number(text))
+            advice = layout.COMMA_ADVICE if is_number(bad) else "--column picks one column"
+            fault = f"{shown(bad)} is not a number" if bad else "a value is missing"
+            is_helpful = is_number(bad) or len(texts) > 1
+            raise LineError(line, f"{fault}; {advice}" if is_helpful else fault) from None
+        self.first_texts = self.first_texts or texts[:_TELLING]
+        return numbers
 
+    def read(self, rows: Sequence[str], line: int, goes_on: bool) -> HostArray:
+        """Return the rows' samples. If it raises, which names `line`, it has changed nothing."""
+        separator, taken, _ = self.layout
+        if taken.stop is None and separator != " " and not goes_on:
+            rows = [row.rstrip(separator + " ") for row in rows]
+        table = lines.split(rows, separator, line)
+        end = self._passed + len(table[0])
+        width = self.width or end
+        if not goes_on and {end, *map(len, table[1:])} != {width}:
+            raise LineError(
+                line, f"{shown(rows[0])} has {end} fields, but the first row has {width}"
+            )
+        if not goes_on and taken.start >= width:
+            raise LineError(line, f"there is no column {taken.start + 1}, as it has {width} fields")
+        stop = None if taken.stop is None else max(taken.stop - self._passed, 0)
+        texts = table[0][max(taken.start - self._passed, 0) : stop]
+        texts += [field for row in table[1:] for field in row[taken]]
+        numbers = self._numbers(texts, line)
+        self.values += numbers.size
+        self._passed = end if goes_on else 0
+        if not goes_on:
+            self.width, self.rows = width, self.rows + len(rows)
+        return numbers
 
-def _separator(line: str) -> str:
-    unquoted = re.sub('"[^"]*"', "", line)
-    return next((mark for mark in ";\t," if mark in unquoted), " ")
-
-
-def _fields(line: str, separator: str) -> list[str]:
-    if '"' in line:
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        fields = line.split(None if separator == " " else separator)
-    fields = [field.strip() for field in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
-
-
-def _number(field: str) -> float:
-    try:
-        return float(field)
-    except ValueError:
-        if not field:
-            raise _LineError("a value is missing") from None
-        advice = f"; {_COMMA_ADVICE}" if _INNER_COMMA.search(field) else ""
-        raise _LineError(f"{_shown(field)} is not a number{advice}") from None
-
-
-def _has_doubtful_commas(line: str) -> bool:
-    return bool(_GROUPED.fullmatch(line) or ("." not in line and _INNER_COMMA.search(line)))
-
-
-def _is_header(line: str, may_have_labels: bool) -> bool:
-    separator = _separator(line)
-    named = [field for field in _fields(line, separator) if field]
-    if named == [str(place) for place in range(len(named))]:  # as pandas names unnamed columns
-        return True
-    # A row of a table may begin with a label, but then it goes on with a fraction.
-    if (may_have_labels or separator != " ") and any(map(_FRACTION.fullmatch, named)):
-        return False
-    return not _LOOKS_NUMERIC.match(named[0])
+    def chunk(self, vectors: list[HostArray]) -> Chunk:
+        row = len(range(self.width or layout.UNKNOWN_WIDTH)[self.layout.taken])
+        return Chunk(np.concatenate(vectors), *(({0: row}, row) if row > 1 else ({}, 0)))
 
 
 class Reader:
-    """Iterates over vectors of a file's numbers, row by row: all of them, or one column's."""
+    """Iterates over chunks of a file's numbers, row by row: all of them, or one column's."""
 
-    def __init__(self, file: TextIO, name: str, column: str | None = None) -> None:
-        self.notes: list[str] = []
-        self._file, self._name, self._column = file, name, column
-        self._headers: list[str] = []
-        self._line_number = 0
-        self._separator = " "
-        self._width = 0  # of the first row of data
-        self._place: int | None = None  # of the chosen column
+    table: Table
 
-    def _lines(self) -> Iterator[str]:
-        while line := self._file.readline(LONGEST_LINE):
-            self._line_number += 1
-            if len(line) == LONGEST_LINE:
-                raise _LineError(f"it is past the limit of {LONGEST_LINE:,} characters")
-            line = (_COMMENT.sub("", line) if "#" in line else line).replace("−", "-").strip()
-            if line.strip(" \t,;"):
-                yield line
+    def __init__(self, file: TextIO, name: str, column: str | None = None, skip: int = 0) -> None:
+        self._file, self._name, self._column, self._skip = file, name, column, skip
+        self._header: layout.Header | None = layout.Header(column)  # until the table starts
+        self._skipped: collections.Counter[str] = collections.Counter()  # lines, by the reason
+        self._first_skipped: dict[str, Line] = {}
+        self._stated: Line | None = None  # a first row that should be the count of the rest
+        self._is_garbled = False
 
-    def _begin(self, line: str) -> None:
-        """Take the table's layout from its first row of data, and the header above it."""
-        self._separator = _separator(line)
-        self._width = len(_fields(line, self._separator))
-        names = _fields(self._headers[-1], self._separator) if self._headers else []
-        has_names = len(names) == self._width
-        if self._separator == "," and not has_names and _has_doubtful_commas(line):
-            raise _LineError(
-                f"the commas in {_shown(line)} may be parts of numbers or separate them;"
-                f" {_COMMA_ADVICE}, or name the columns in a header"
-            )
-        if self._headers:
-            self.notes.append(f"Skipped as a header: {', '.join(map(_shown, self._headers))}.")
-        if self._column is None:
-            if self._width > 1:
-                self.notes.append(f"All {self._width:,} columns were read, row by row.")
-        elif has_names and self._column in names and not self._column.isdecimal():
-            self._place = names.index(self._column)
-        elif self._column.isdecimal() and 1 <= int(self._column) <= self._width:
-            self._place = int(self._column) - 1
-        else:
-            raise _LineError(
-                f"there is no column {self._column!r}; give a name from the header,"
-                f" or a number from 1 to {self._width}"
-            )
+    def notes(self) -> Iterator[str]:
+        for reason, (number, text) in sorted(self._first_skipped.items(), key=lambda x: x[1]):
+            first = f"line {number:,}, {shown(text)}" if text.strip() else f"line {number:,}"
+            more = self._skipped[reason] - 1
+            yield f"Skipped {reason}: {first}{f', and {more:,} more' * bool(more)}."
+        _, taken, has_decimal_commas = self.table.layout
+        if taken.start and taken.stop is None:
+            yield "The first column has no name, and was left out as the rows' labels."
+        if has_decimal_commas:
+            yield "Commas were read as decimal points."
+        if (columns := self.table.values // self.table.rows) > 1:
+            yield f"All {columns:,} columns were read, row by row."
 
-    def _values(self, line: str) -> list[float]:
-        if self._width == 1:
-            try:  # The commonest file needs no splitting.
-                return [float(line)]
-            except ValueError:
-                pass
-        fields = _fields(line, self._separator)
-        if len(fields) != self._width:
-            raise _LineError(
-                f"{_shown(line)} has {len(fields)} fields, but the first row has {self._width}"
-            )
-        if self._place is not None:
-            return [_number(fields[self._place])]
+    def _pass_over(self, line: Line, reason: str) -> None:
+        self._skipped[reason] += 1
+        self._first_skipped.setdefault(reason, line)
+
+    def _content(self, batch: Sequence[str], first: int) -> Iterator[Line]:
+        for number, whole in enumerate(batch, first):
+            text = lines.without_comment(whole, may_have_labels=self._column is not None)
+            if number <= self._skip:
+                self._pass_over((number, whole), "by --skip")
+            elif text.strip(' \t,;"'):
+                yield number, text
+            elif text != whole or not whole.strip(" "):
+                self._pass_over((number, whole), "as comments" if text != whole else "as blank")
+            else:
+                self._pass_over((number, whole), reason := "as empty rows")
+                if self._skipped[reason] > MOST_EMPTY_ROWS:
+                    fault = f"it is the first of over {MOST_EMPTY_ROWS} rows with no values"
+                    raise LineError(self._first_skipped[reason][0], fault)
+
+    def _below_header(self, header: layout.Header, rows: list[Line], goes_on: bool) -> list[Line]:
+        for place, line in enumerate(rows):
+            if goes_on or header.ends_at(line[1]):
+                if layout.states_a_count(rows[place : place + _TELLING]):
+                    self._stated, place = line, place + 1
+                first_rows = rows[place : place + _TELLING]
+                self.table = Table(layout.of_table(first_rows, header, self._column, goes_on))
+                self._header = None
+                return rows[place:]
+            header.add(line)
+            self._pass_over(line, "as a header")
+        return []
+
+    def _slowly(self, batch: Sequence[str], first: int, goes_on: bool) -> Iterator[HostArray]:
+        rows = list(self._content(batch, first))
+        if self._header:
+            rows = self._below_header(self._header, rows, goes_on)
         try:
-            return [_number(field) for field in fields]
-        except _LineError as error:
-            raise _LineError(
-                f"{error}{'; --column picks one column' * (self._width > 1)}"
-            ) from None
+            yield self.table.read([text for _, text in rows], 0, goes_on) if rows else np.empty(0)
+        except LineError:  # Find which line it was.
+            yield from (self.table.read([text], number, goes_on) for number, text in rows)
 
-    def _rows(self) -> Iterator[list[float]]:
-        for line in self._lines():
-            if not self._width:
-                room = len(self._headers) < MOST_HEADER_LINES
-                if room and _is_header(line, self._column is not None):
-                    self._headers.append(line)
-                    continue
-                self._begin(line)
-            yield self._values(line)
+    def _vectors(self) -> Iterator[HostArray]:
+        for batch, first, goes_on in lines.batches(self._file):
+            text = "".join(batch)
+            self._is_garbled |= "\ufffd" in text
+            if "\0" in text:
+                raise ValueError(f"{self._name} is not text; {ENCODING_ADVICE}")
+            try:
+                if self._header or "#" in text:
+                    raise LineError(first, "there may be lines to pass over")
+                yield self.table.read(batch, first, goes_on)
+            except LineError:
+                yield from self._slowly(batch, first, goes_on)
+        if self._header and self._header.labelled:
+            number, text = self._header.labelled
+            raise LineError(
+                number, f"{shown(text)} is no row of numbers; --column picks one column"
+            )
+        if self._stated:
+            self._confirm(self._stated)
 
-    def _checked(self, values: list[float]) -> HostArray:
-        vector = np.array(values)
-        if self._place is None and self._width > 1:
-            steps = np.diff(vector[:: self._width])
-            if steps.size > 1 and (steps == 1).all():
-                raise ValueError(
-                    f"{self._name}: its first column counts rows; pick the samples with --column"
-                )
-        return vector
+    def _confirm(self, line: Line) -> None:
+        counts, found = list(map(int, lines.fields(line[1]))), self.table.values
+        if self.table.rows not in counts and found != math.prod(counts):
+            advice = "pass over it with --skip, or write a sample with a decimal point"
+            fault = f"{shown(line[1])} looks like a count, but {found:,} values follow"
+            raise LineError(line[0], f"{fault}; {advice}")
+        self._pass_over(line, "as the count of what follows")
 
-    def __iter__(self) -> Iterator[HostArray]:
-        values: list[float] = []
+    def __iter__(self) -> Iterator[Chunk]:
+        vectors, size, fault = [], 0, " holds no numbers"
         try:
-            for row in self._rows():
-                values += row
-                if len(values) >= _CHUNK:
-                    yield self._checked(values)
-                    values = []
-        except (_LineError, csv.Error) as error:
-            raise ValueError(f"{self._name}, line {self._line_number}: {error}") from None
-        except UnicodeDecodeError:
-            raise ValueError(f"{self._name} is neither UTF-8 text nor named .npy") from None
-        if not self._width:
-            raise ValueError(f"{self._name} holds no numbers")
-        if values:
-            yield self._checked(values)
+            for vector in self._vectors():
+                vectors.append(vector)
+                if (size := size + vector.size) >= _CHUNK:
+                    yield self.table.chunk(vectors)
+                    vectors, size = [], 0
+            if not self._header:
+                yield from [self.table.chunk(vectors)] if size else []
+                return
+        except LineError as error:
+            fault = f", {error}"
+        raise ValueError(f"{self._name}{fault}{f'; {ENCODING_ADVICE}' * self._is_garbled}")

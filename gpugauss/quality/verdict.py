@@ -3,7 +3,7 @@
 import math
 
 from gpugauss import dtypes, methods
-from gpugauss.quality import battery, irwin_hall
+from gpugauss.quality import battery, diagnosis, irwin_hall
 from gpugauss.quality.expected import Hypothesis, expected
 from gpugauss.quality.report import THRESHOLD, Report, Result
 from gpugauss.quality.survey import Survey
@@ -17,10 +17,11 @@ _COARSE_ZEROS = {dtypes.FLOAT32: 2.0**-22, dtypes.FLOAT64: 2.0**-51}
 def _hypothesis(survey: Survey, terms: int | None) -> Hypothesis:
     """A float32 sampler may round loc first or not. Take whichever is nearer the mean."""
     hypothesis, tally = survey.hypothesis._replace(terms=terms), survey.tally
-    rounded = hypothesis.scorer.loc
-    shift, mean = (hypothesis.loc - rounded) / hypothesis.scale, tally.sums[0] / tally.finite
+    rounded = float(dtypes.working(hypothesis.rounding.dtype).type(hypothesis.loc))
+    shift = (hypothesis.loc - rounded) / hypothesis.scale
+    mean = tally.sums[0] / tally.finite + (hypothesis.scorer.loc - rounded) / hypothesis.scale
     if survey.method or abs(mean) < abs(mean - shift):
-        return hypothesis._replace(loc=rounded)
+        return hypothesis._replace(centre=rounded)
     return hypothesis
 
 
@@ -58,9 +59,10 @@ def judge(survey: Survey, terms: int | None = None) -> Report:
         results += [
             battery.kolmogorov_smirnov(tally, law, hypothesis, survey.values),
             battery.chi_squared(tally, law),
-            *battery.moments(tally, law),
+            *battery.moments(tally.finite, tally.finite_sums, law),
             *battery.tails(tally, law),
-            *battery.serial_correlations(tally, law),
+            battery.largest(tally, hypothesis),
+            *battery.correlations(tally, law),
             zeros := battery.zeros(tally, _zero_share(survey, by_rounding)),
         ]
         if zeros.passed and not survey.method and not battery.zeros(tally, by_rounding).passed:
@@ -68,6 +70,8 @@ def judge(survey: Survey, terms: int | None = None) -> Report:
                 f"Rounding explains {tally.finite * by_rounding:.2g} of the exact zeros. The rest"
                 " are as many as samplers fed by short uniforms give, and are allowed."
             )
+        results, findings = diagnosis.diagnosed(results, survey, law, terms)
+        notes += findings
     results.append(Result("repeated stretches", tally.repeats, 0, is_limit=True))
     results.append(Result("non-finite", tally.non_finite, 0, is_limit=True))
     if terms is not None:

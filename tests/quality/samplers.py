@@ -54,3 +54,23 @@ def skewed(count):
 
 def with_outlier(sigmas):
     return lambda count: with_values(count, -sigmas - 0.5, np.s_[:3])
+
+
+def columns_of_ar1(shape, axis=0):
+    """Right values, of which neighbours along one axis have a correlation of 0.5."""
+    z = right(np.prod(shape)).reshape(shape)
+    steps = np.moveaxis(z, axis, 0)
+    for place in range(1, len(steps)):
+        steps[place] = 0.5 * steps[place - 1] + 0.75**0.5 * steps[place]
+    return z
+
+
+def with_a_column_twice(count):
+    z = right(count).reshape(-1, 64)
+    z[:, 40] = z[:, 3]
+    return z
+
+
+def rows_of_one_size(count):
+    """Right values with independent signs, whose sizes are the same down each column."""
+    return abs(right(count // 2)) * np.sign(right(count, 2).reshape(2, -1))

@@ -1,6 +1,8 @@
 """`check --samples`, `plot` and `bits`."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +39,7 @@ def test_a_chosen_seed_is_told(run):
 def test_clt_is_judged_by_its_own_law(run):
     status, output, _ = run("check --samples 2e6 --seed 1 --method clt")
     assert status == 0 and "Irwin-Hall of 12" in output and "0.0023 from normal" in output
+    assert re.match("PASS.*Irwin-Hall of 12.*not the normal law", output.splitlines()[-1])
 
 
 @pytest.mark.parametrize("options", ["--dtype float32", "--dtype float16 --loc 5", "--scale 9"])
@@ -155,3 +158,35 @@ def test_bits_end_quietly_when_the_reader_does():
         assert child.stdout.read(8) == words_of(42, 1).tobytes()
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize(("scale", "status"), [(1, 0), (2, 1)])
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_the_status_outlasts_a_closed_pipe(tmp_path, scale, status, unbuffered):
+    np.save(tmp_path / "z.npy", scale * right(1000))
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "gpugauss", "check", tmp_path / "z.npy"]
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (status, b"")
+
+
+def test_far_values_are_noted_and_not_drawn_at_the_edge(run):
+    values = np.r_[right(5000), 30, -100]
+    np.save("z.npy", values)
+    assert "past 8 sigma are off the curves: 2, reaching 100 sigma" in run("plot z.npy")[2]
+    figure = picture.draw({"far": curves_of(values)}, "title")
+    assert abs(figure.axes[1].lines[0].get_ydata()).max() < 4.5
+    assert "reaching 100 sigma" in figure.get_suptitle()
+
+
+def test_a_few_samples_are_drawn_as_points():
+    values = np.r_[right(29), 30]
+    line = picture.draw({"few": curves_of(values)}, "title").axes[1].lines[0]
+    assert line.get_linestyle() == "None" and line.get_ydata().tolist() == sorted(values)
+
+
+def test_help_cuts_no_summary_short(run):
+    assert "..." not in run("--help")[1].partition("Commands:")[2]

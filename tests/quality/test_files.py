@@ -1,5 +1,6 @@
 """`gpugauss check FILE`, on files as people save them."""
 
+import gzip
 import io
 import json
 from pathlib import Path
@@ -8,8 +9,8 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.quality import text
-from tests.quality.samplers import right
+from gpugauss.quality import lines
+from tests.quality.samplers import columns_of_ar1, right
 
 VALUES = right(300)
 WORDS = list(map(repr, VALUES.tolist()))
@@ -42,49 +43,106 @@ SAME = {
     "column by number": (",0\n" + numbered("{0},{1}"), " --column 2"),
     "column by name": ("label;z\n" + numbered("row {0};{1}"), " --column z"),
     "labels and no header": (numbered("row{0} {1}"), " --column 2"),
+    "labels like comments": ("id,x\n" + numbered("#{0},{1}"), " --column x"),
+    "quoted labels": ("id,x\n" + numbered('"run #{0}, # a",{1}'), " --column x"),
+    "other columns with gaps": ("x,y\n" + numbered("{1},"), " --column x"),
+    "pandas's column 0": ("0,1\n" + numbered("{1},7"), " --column 0"),
+    "pandas's shuffled index": (
+        ",0\n" + "".join(f"{7 * i % 300},{w}\n" for i, w in enumerate(WORDS)),
+        "",
+    ),
+    "pandas's tabs": ("\tx\n" + numbered("{0}\t{1}"), ""),
+    "R's write.table": ('"x"\n' + numbered('"{0}" {1}'), ""),
+    "R's write.table, unquoted": ("x\n" + numbered("{0} {1}"), " --column x"),
+    "R's write.csv2": ('"";"x"\n' + numbered('"r{0}";{1}').replace(".", ","), ""),
+    "decimal commas": (table(";").replace(".", ","), ""),
+    "Fortran": ("".join(f"  {value:.16E}\n" for value in VALUES).replace("E", "D"), ""),
+    "indented": (numbered("\t{1}"), ""),
+    "long prose": (
+        "####\n" + "Words, and more words.\n" * 99 + "200 readings follow\n" + LINES,
+        "",
+    ),
+    "a count": ("300\n" + LINES, ""),
+    "a shape": ("100 3\n" + table(" "), ""),
+    "skipped lines": ("1.5 2.5\nNA\n" + LINES, " --skip 2"),
+    "a header in cp1252": (("Größe (µV)\n" + LINES).encode("cp1252"), ""),
+    "a name in cp1252": (
+        ("a;µ\n" + numbered("{0};{1}")).encode("cp1252"),
+        " --column µ --encoding cp1252",
+    ),
+    "UTF-16": (LINES.encode("utf-16"), " --encoding utf-16"),
 }
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_reads_like_the_array(run, form):
+@pytest.mark.parametrize("batch", [1 << 20, 700])
+def test_reads_like_the_array(run, monkeypatch, form, batch):
+    monkeypatch.setattr(lines, "BATCH", batch)
     content, options = SAME[form]
-    Path("z.txt").write_bytes(content.encode())
-    status, output, _ = run("check z.txt --json" + options)
-    assert status == 0
+    Path("z.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    status, output, errors = run("check z.txt --json" + options)
+    assert status == 0, errors
+    report = json.loads(output)
+    is_table = any("All 3 columns" in note for note in report["notes"])
+    direct = gpugauss.check(VALUES.reshape(-1, 3) if is_table else VALUES).to_dict()
     read, direct = (  # Text is allowed more zeros than a float64 array.
-        [row for row in report["tests"] if row["name"] != "exact zeros"]
-        for report in (json.loads(output), gpugauss.check(VALUES).to_dict())
+        [row for row in each["tests"] if row["name"] != "exact zeros"] for each in (report, direct)
     )
     assert read == direct
+
+
+def test_each_line_that_is_not_read_is_counted(run):
+    Path("z.csv").write_text("junk\nTitle\n\nx,y,z\n# a\n" + table(",") + ",,\n\n,,\n# b\n")
+    assert json.loads(run("check z.csv --json --skip 1")[1])["notes"] == [
+        "Skipped by --skip: line 1, 'junk'.",
+        "Skipped as a header: line 2, 'Title', and 1 more.",
+        "Skipped as blank: line 3, and 1 more.",
+        "Skipped as comments: line 5, '# a', and 1 more.",
+        "Skipped as empty rows: line 106, ',,', and 1 more.",
+        "All 3 columns were read, row by row.",
+    ]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("x\n" + LINES.replace(".", ","), "line 2: the commas in"),
-        (table(";").replace(".", ","), "line 1: '0,345584192064786' is not a number; write"),
+        ("0,5;0,1\n0.5;0,2\n", "line 2: '0.5' is not a number; write"),
+        ("1,234;5,678\n", "line 1: '1,234' may have a decimal comma or not"),
+        (table(",") + ",,\n" * 11, "line 101: it is the first of over 10 rows with no values"),
+        ("x\n" + '0.5\n""\n' * 11, "line 3: it is the first of over 10"),
+        ("0.5\n#NV\n0.7\n", "line 2: '#NV' is not a number"),
+        ("0.5\n####\n0.7\n", "line 2: '####' is not a number"),
+        ("0.5\t0.1\n####\t0.7\n", "line 2: '####' is not a number"),
+        ("x\nNA\n0.5\n0.7\n", "line 2: 'NA' is no row of numbers"),
+        ("x,y\n0.1,NA\n0.5,0.7\n", "line 2: '0.1,NA' is no row of numbers"),
+        ("x,y\n0.1,oops\n0.5,0.7\n", "line 2: '0.1,oops' is no row of numbers"),
+        ("x,y\n,0.1\n0.5,0.7\n", "line 2: a value is missing"),
+        ('0.5\n"0.1\n0.7\n0.2"\n', "line 4"),
+        ("400\n" + LINES, "line 1: '400' looks like a count, but 300 values follow"),
+        ("i,x\n5,0.1\n2,0.3\n9,0.2\n", "column 1 holds only whole numbers"),
         (table(" ").replace(".", ","), "line 1: the commas in"),
         ("1\n0,5\n", "line 2: '0,5' is not a number; write"),
         ("1,234.5\n", "line 1: the commas in '1,234.5'"),
         ("0.5\n\n0.7x\n", "line 3: '0.7x' is not a number"),
-        ("0.7x\n0.5\n", "line 1: '0.7x' is not a number"),
+        ("0.7x\n0.5\n", "line 1: '0.7x' is no row"),
         ("0.5\nNA\n", "line 2: 'NA' is not a number"),
-        ("#DIV/0!\n0.5\n", "line 1: '#DIV/0!' is not a number"),
+        ("#DIV/0!\n0.5\n", "line 1: '#DIV/0!' is no row"),
         ("0.5\n-1.#IND\n", "line 2: '-1.#IND' is not a number"),
         ("0.5\n\x1b[31m\n", r"line 2: '\x1b[31m' is not"),
         ("0.5,0.1,0.2\n0.5,,0.2\n", "line 2: a value is missing"),
         ("0.5 0.1\n0.2\n", "line 2: '0.2' has 1 fields"),
-        (numbered("{0},{1}"), "first column counts rows"),
-        (numbered("row,{1}"), "line 1: 'row' is not a number; --column"),
-        ("words\n" * 99, "line 6: 'words' is not a number"),
+        (numbered("{0},{1}"), "column 1 holds only whole numbers"),
+        (numbered("row,{1}"), "is no row of numbers; --column"),
+        ("words\n" * 99, "holds no numbers"),
         ("x\n# nothing\n", "holds no numbers"),
         ("0.5\n", "at least 2 samples"),
-        ("1" * 2000, "line 1: it is past the limit"),
+        ("1" * 2000, "line 1: it has a field of over 1,000"),
     ],
     ids=lambda value: repr(value[:20]),
 )
 def test_doubt_gets_a_message(refused, monkeypatch, content, message):
-    monkeypatch.setattr(text, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(lines, "BATCH", 1000)
     Path("z.csv").write_text(content)
     assert message in refused("check z.csv")
 
@@ -97,7 +155,20 @@ def test_other_refusals(refused):
     np.save("whole.npy", np.arange(9))
     np.save("empty.npy", np.empty((0, 3)))
     Path("cut.npy").write_bytes(Path("z.npy").read_bytes()[:-8])
-    assert "neither UTF-8" in refused("check wide.txt")
+    np.savez("two.npz", VALUES, VALUES)
+    Path("z.bin").write_bytes(bytes(9))
+    Path("cut.gz").write_bytes(gzip.compress(LINES.encode())[:-20])
+    Path("pandas.csv").write_text("0,1\n" + numbered("{1},{1}"))
+    Path("gap.csv").write_text("id,x\na,NA\n" + numbered("a,{1}"))
+    assert "is not text" in (message := refused("check wide.txt")) and "--encoding" in message
+    assert "unknown encoding" in refused("check z.txt --encoding morse")
+    assert "'1' is ambiguous" in refused("check pandas.csv --column 1")
+    assert all("line 2:" in refused(f"check gap.csv --column {column}") for column in "x2")
+    assert "holds 2 arrays" in refused("check two.npz")
+    assert "give --dtype" in refused("check z.bin")
+    assert "no whole number of float32" in refused("check z.bin --dtype float32")
+    assert "not a whole .gz" in refused("check cut.gz")
+    assert "?[31m.txt: No such file" in refused("check \x1b[31m.txt")
     assert "no column 'y'" in refused("check z.txt --column y")
     assert "only to text" in refused("check z.npy --column 1")
     assert "No such file" in refused("check missing.npy")
@@ -160,3 +231,61 @@ def test_our_own_text_is_known_for_its_dtype(run, dtype):
     assert run(f"sample 20000x3 --seed 1 --dtype {dtype} -o z.csv")[0] == 0
     status, output, _ = run("check z.csv --json")
     assert status == 0 and json.loads(output)["rounding"] == dtype
+
+
+@pytest.mark.parametrize(
+    ("dtype", "loc", "scale", "form", "rounding"),
+    [
+        ("float16", 0, 1, "%g", "float16 and then 6 significant digits"),
+        ("float16", 0, 1, "%.6f", "float16 and then 6 decimals"),
+        ("bfloat16", 0, 1, "%.3f", "bfloat16 and then 3 decimals"),
+        ("float32", 1000, 0.1, "%.9g", "float32 and then"),
+        ("float64", 0, 1e-12, "%.14f", "14 decimals"),
+        ("float64", 1000, 1, "%.18e", "float64"),
+        ("float64", 1e6, 1, "%s", "float64"),
+    ],
+)
+def test_text_passes_as_its_array_does(run, dtype, loc, scale, form, rounding):
+    for factor, wanted in (1, 0), (1.02, 1):
+        values = (loc + factor * scale * right(300_000)).astype(dtype).astype(float)
+        Path("z.txt").write_text("\n".join(form % value for value in values.tolist()))
+        status, output, _ = run(f"check z.txt --loc {loc} --scale {scale} --json")
+        assert status == wanted and json.loads(output)["rounding"].startswith(rounding)
+        assert ("are rounded to" in output) == (rounding != "float64")
+
+
+def test_values_that_were_rounded_before_they_were_printed(run):
+    np.savetxt("z.txt", right(5000).round(2))
+    status, output, _ = run("check z.txt")
+    assert status == 0 and "rounded to 2 decimals" in output
+
+
+def test_ten_zeros_fail(run):
+    Path("z.txt").write_text("0.000000\n" * 10)
+    status, output, _ = run("check z.txt --json")
+    failures = [row["name"] for row in json.loads(output)["tests"] if not row["passed"]]
+    assert status == 1 and "exact zeros" in failures
+
+
+def test_every_container_gives_one_report(run):
+    (
+        run("sample 300 --seed 1 --dtype float32 -o z.npy"),
+        run("sample 300 --seed 1 --dtype float32 -o z.bin"),
+    )
+    run("sample 300 --seed 1 --dtype float32 -o z.txt")
+    np.savez_compressed("z.npz", noise=np.load("z.npy"))
+    Path("z.txt.gz").write_bytes(gzip.compress(Path("z.txt").read_bytes()))
+    names = "z.npy", "z.npz", "z.bin --dtype float32", "z.txt", "z.txt.gz"
+    reports = [json.loads(run(f"check {name} --json")[1])["tests"] for name in names]
+    assert reports == [gpugauss.check(np.load("z.npy")).to_dict()["tests"]] * len(names)
+
+
+@pytest.mark.parametrize("shape", [(2000, 4), (4, 2000)])
+def test_dependence_down_a_files_columns(run, monkeypatch, shape):
+    monkeypatch.setattr(lines, "BATCH", 10_000)  # The longer rows come in pieces.
+    for values, wanted in (right(8000).reshape(shape), 0), (columns_of_ar1(shape), 1):
+        np.savetxt("z.csv", values, delimiter=",")
+        status, output, _ = run("check z.csv")
+        assert status == wanted and output.startswith("8,000 samples")
+        assert ("correlation on other axes" in output.splitlines()[-1]) == wanted
+    assert run(f"check z.csv --column {shape[1]}")[1].startswith(f"{shape[0]:,} samples")

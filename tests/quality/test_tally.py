@@ -7,9 +7,10 @@ import pytest
 
 import gpugauss
 from gpugauss.quality import repeats, survey
+from gpugauss.quality import tally as tally_module
 from gpugauss.quality.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host, pool_growth
-from tests.quality.samplers import right, with_a_copy
+from tests.quality.samplers import columns_of_ar1, right, with_a_column_twice, with_a_copy
 
 
 def tally(samples, loc=0, scale=1):
@@ -18,7 +19,7 @@ def tally(samples, loc=0, scale=1):
 
 def assert_same_tally(actual, expected):
     np.testing.assert_array_equal(actual.counts, expected.counts)
-    assert actual.non_finite == expected.non_finite
+    assert (actual.non_finite, actual.largest) == (expected.non_finite, expected.largest)
     np.testing.assert_allclose(actual.sums, expected.sums, rtol=1e-6, atol=5e-3)
 
 
@@ -163,3 +164,54 @@ def test_other_host_inputs():
 def test_bad_input(arguments, error, message):
     with pytest.raises(error, match=message):
         gpugauss.check(*arguments)
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+def test_sums_along_each_axis_are_their_definition(machine, small_chunks, dtype):
+    values = right((9, 1, 70, 101)).astype(dtype)
+    found, z = tally(machine.xp.asarray(values)), values.astype(float).ravel()
+    assert found.largest == abs(z).max() and set(found.axes) == {0, 2}
+    for axis, lag in (0, 7070), (2, 101):
+        a, b = z[:-lag], z[lag:]
+        if dtype == "float64" and axis == 0:
+            continue  # Its chunks are no longer than the lag, so only some pairs are taken.
+        expected = len(a), a @ b, (a * a - 1) @ (b * b - 1)
+        assert found.axes[axis] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_dependence_is_found_along_any_axis(machine, small_chunks, monkeypatch, axis):
+    monkeypatch.setattr(tally_module, "MOST_CARRIED", 3000)
+    values = columns_of_ar1((3, 4, 20_000), axis)  # Even one row is longer than a chunk.
+    failures = gpugauss.check(machine.xp.asarray(values)).failures
+    assert ("serial correlation" if axis == 2 else "correlation on other axes") in failures
+    assert gpugauss.check(machine.xp.asarray(right(values.shape))).passed
+
+
+def test_a_repeated_column_is_counted_as_defined(machine):
+    values = with_a_column_twice(512 * 64).astype("float32")
+    for table in values, np.asfortranarray(values):
+        assert tally(machine.xp.asarray(table)).repeats == 512 - repeats.WINDOW + 1
+
+
+@pytest.mark.parametrize("chunks", [(1000, 50), (7, 50), (300, 20), (1, 1000)], ids=str)
+def test_a_dask_array_is_read_once_a_chunk(machine, small_chunks, chunks):
+    made = []
+    values = machine.rng(1).standard_normal((1000, 50))
+    array = pytest.importorskip("dask.array").from_array(values, chunks, asarray=False)
+    counted = array.map_blocks(lambda block: made.append(block.size) or block, meta=array._meta)
+    np.testing.assert_array_equal(tally(counted).counts, tally(values).counts)
+    assert sum(made) == values.size and gpugauss.check(array).passed
+
+
+def test_a_stored_array_is_read_in_small_parts(small_chunks):
+    class Stored:  # as in Zarr and h5py
+        shape, dtype, chunks = (1000, 700), np.dtype("float64"), (40, 64)
+
+        def __getitem__(self, index):
+            assert values[index].nbytes <= survey.HOST_CHUNK_BYTES
+            return values[index]
+
+    for values, passes in (right(Stored.shape), True), (columns_of_ar1(Stored.shape), False):
+        report = gpugauss.check(Stored())
+        assert (report.passed, report.samples) == (passes, values.size)

@@ -1,6 +1,7 @@
 """Right samples pass, and every test has a sampler that it rejects."""
 
 import json
+import re
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 
 import gpugauss
 from gpugauss.quality import verdict
+from gpugauss.quality.chunks import Chunk
 from gpugauss.quality.expected import Hypothesis, expected
 from gpugauss.quality.report import FALSE_ALARM_RATE, THRESHOLD
 from gpugauss.quality.rounding import Rounding
@@ -43,6 +45,15 @@ BAD = {
     "outliers at 7": (samplers.with_outlier(7), 10**6, "past 7 sigma"),
     "correlated": (samplers.correlated, 10**6, "serial correlation"),
     "clustered": (samplers.clustered, 10**5, "serial correlation of squares"),
+    "AR(1) columns": (
+        lambda n: samplers.columns_of_ar1((n // 50, 50)),
+        10**4,
+        "correlation on other axes",
+    ),
+    "rows of one size": (samplers.rows_of_one_size, 10**3, "correlation of squares on other axes"),
+    "a column twice": (samplers.with_a_column_twice, 512 * 64, "repeated stretches"),
+    "a row twice": (lambda n: samplers.with_a_column_twice(n).T, 512 * 64, "repeated stretches"),
+    "one value of 12": (lambda n: samplers.with_values(n, -12, 5), 10**7, "largest value"),
     "one zero": (lambda n: samplers.with_values(n, 0, 5), 10**5, "exact zeros"),
     "bfloat16 passed off as float32": (
         lambda n: right(n).astype(ml_dtypes.bfloat16).astype(np.float32),
@@ -66,7 +77,7 @@ def test_rejects(name):
 
 
 def test_every_test_has_a_sampler_that_it_rejects():
-    names = {result.name for result in gpugauss.check(right(100)).results}
+    names = {result.name for result in gpugauss.check(right(100).reshape(10, 10))}
     assert names == {test for *_, test in BAD.values()}
     assert (len(names) - 1) * THRESHOLD < FALSE_ALARM_RATE
 
@@ -137,11 +148,11 @@ def test_our_own_methods_get_no_such_allowance():
     assert limit(method="clt", terms=12) == pytest.approx(2.0**-32 * 0.3939, rel=0.05)
 
 
-@pytest.mark.parametrize(("count", "dtype"), [(10, "float64"), (3000, "bfloat16")])
-def test_p_values_are_honest(count, dtype):
+@pytest.mark.parametrize(("shape", "dtype"), [((5, 2), "float64"), ((30, 10, 10), "bfloat16")])
+def test_p_values_are_honest(shape, dtype):
     """No test gives small p-values too often. bench/evidence.py goes as far as the verdict's."""
     seeds = 200
-    reports = [gpugauss.check(right(count, seed).astype(dtype)) for seed in range(seeds)]
+    reports = [gpugauss.check(right(shape, seed).astype(dtype)) for seed in range(seeds)]
     p_values = np.array([[r.p_value for r in report.results[:-2]] for report in reports])
     assert ((p_values < 0.1).sum(axis=0) <= stats.binom.isf(1e-4, seeds, 0.1)).all()
     assert (p_values < 0.1).sum() > seeds * 0.1 * 4
@@ -160,7 +171,7 @@ def ideal_survey(dtype, count, scale):
     sums = [count * (weights * each).sum() for each in (z, y, z * y, y * y)]
     order = np.argsort(shares)  # NumPy gives the last cell whatever is left.
     counts = rng.multinomial(count, shares[order])[np.argsort(order)]
-    return Survey(hypothesis, Tally(counts, 0, np.array([*sums, 0, 0]), 0), None)
+    return Survey(hypothesis, Tally(counts, 0, np.array([*sums, 0, 0]), 0), Chunk(right(1000)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
@@ -168,3 +179,45 @@ def test_a_trillion_samples(dtype):
     report = verdict.judge(ideal_survey(dtype, 10**12, 1))
     assert report.passed, report
     assert "variance - 1" in verdict.judge(ideal_survey(dtype, 10**12, 1.00001)).failures
+
+
+@pytest.mark.parametrize("count", [1000, 10**6])
+@pytest.mark.parametrize(
+    ("loc", "scale", "wrong"),
+    [
+        (0.5, 1, ["mean"]),
+        (1e9, 1, ["mean"]),
+        (0, 3, ["variance - 1"]),
+        (0, 1e-12, ["variance - 1"]),
+        (0, 1e200, ["variance - 1"]),
+        (1000, 0.1, ["mean", "variance - 1"]),
+    ],
+)
+def test_a_wrong_mean_or_deviation_is_named_and_spoils_no_other_moment(count, loc, scale, wrong):
+    report = gpugauss.check(loc + scale * right((count // 10, 10)))
+    assert [
+        name for name in report.failures if re.search("mean|vari|skew|kurt|corr", name)
+    ] == wrong
+    own = re.search(
+        r"own mean is (\S+) and their deviation (\S+)\. .*--loc and --scale", str(report)
+    )
+    assert abs(float(own[1]) - loc) < 0.1 * scale and abs(float(own[2]) / scale - 1) < 0.1
+
+
+def test_a_second_fault_shows_beside_a_wrong_mean():
+    report = gpugauss.check(5 + samplers.columns_of_ar1((100, 100)))
+    assert {"mean", "correlation on other axes"} <= set(report.failures)
+
+
+def test_float32_values_held_as_float64_are_tested_as_float32():
+    zero, coarse = samplers.with_values(10**6, 0, [5]), 1000 + 1e-3 * right(10**6)
+    for values, law in (zero, (0, 1)), (coarse, (1000, 1e-3)):
+        report = gpugauss.check(values.astype("float32").astype("float64"), *law)
+        assert report.passed and report.rounding == "float32", report
+    assert not gpugauss.check(zero)
+
+
+def test_a_report_is_a_collection_of_results():
+    report = gpugauss.check(right(100))
+    assert list(report) == list(report.results) and isinstance(report["mean"], gpugauss.Result)
+    assert "mean" in report and report["mean"] in report and "median" not in report
