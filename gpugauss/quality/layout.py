@@ -29,10 +29,15 @@ class Header:
         self.doubtful: Line | None = None  # the first after it that looks like a row of bad values
         self.labelled: Line | None = None  # the first that looks like a row with a label
 
+    def separator(self, row: str) -> str:
+        """A row's labels may hold other marks, so a header that names the column decides."""
+        names = lines.fields(self.last[1])
+        return lines.separator_of(self.last[1] if len(names) > 1 and self._column in names else row)
+
     def names(self, row: str) -> list[str]:
         """Return a name for each of a row's fields, or none."""
-        separator = lines.separator_of(row)
-        names, width = lines.fields(self.last[1], separator), len(lines.fields(row))
+        separator = self.separator(row)
+        names, width = lines.fields(self.last[1], separator), len(lines.fields(row, separator))
         is_quoted_once = row.startswith('"') and row.count('"') == 2
         if len(names) == width - 1 and (is_quoted_once or self._column in names):
             return ["", *names]  # R gives the column of the rows' labels no name.
@@ -94,7 +99,7 @@ def of_table(
     first_rows: Sequence[Line], header: Header, column: str | None, goes_on: bool
 ) -> Layout:
     number, line = first_rows[0]
-    separator, names = lines.separator_of(line), header.names(line)
+    separator, names = header.separator(line), header.names(line)
     if header.doubtful or (len(names) > 1 and any(map(is_fraction, names))):
         number, line = header.doubtful or header.last
         raise LineError(
@@ -115,6 +120,8 @@ def of_table(
     if column is not None:
         width = UNKNOWN_WIDTH if goes_on else len(rows[0])
         taken = slice(place := _place(column, names, width, number), place + 1)
+    if any(name and not field for name, field in zip(names[taken], rows[0][taken], strict=False)):
+        raise LineError(number, "a value is missing")
     rows = [row[taken][:100] for row in rows]
     if (index := _index_column(rows)) is not None:
         fault = f"column {taken.start + index + 1} holds only whole numbers, as an index does"

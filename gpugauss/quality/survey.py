@@ -181,6 +181,8 @@ def _of_chunked(array: Any, law: tuple[Any, Any], progress: Progress) -> Survey:
     def pieces() -> Iterator[Piece]:
         for index in chunks.tiles(array.shape, array.chunks, _limit(array.dtype, backend)):
             tile = array[index]
+            if getattr(tile, "npartitions", 0) == 1:  # As an array, Dask would copy the one chunk.
+                (tile,) = tile.to_delayed().flat
             tile = _borrowed(tile.compute() if hasattr(tile, "compute") else tile, backend).array
             # Copies, so that nothing holds this tile while the next is made.
             yield from ((block.copy(), shape) for block, shape in _pieces_of(tile, backend))

@@ -4,7 +4,10 @@ Every line is read, or counted and named in a note, or an error.
 """
 
 import collections
+import contextlib
+import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -18,6 +21,7 @@ from gpugauss.quality.lines import Line, LineError, is_number, shown
 MOST_EMPTY_ROWS = 10
 ENCODING_ADVICE = "if it is text in another encoding, give that with --encoding, such as utf-16"
 _TELLING = 200  # rows show a table's layout, and numbers their spelling
+_TOTAL = re.compile(r'[\s,;"]*(grand )?(total|sum|mean|average)\b', re.IGNORECASE)
 _CHUNK = 1 << 19  # values
 
 
@@ -51,6 +55,11 @@ class Table:
     def read(self, rows: Sequence[str], line: int, goes_on: bool) -> HostArray:
         """Return the rows' samples. If it raises, which names `line`, it has changed nothing."""
         separator, taken, _ = self.layout
+        if self.width == 1 and not (goes_on or self._passed):
+            with contextlib.suppress(LineError):  # The commonest file needs no splitting.
+                numbers = self._numbers(list(rows), line)
+                self.rows = self.values = self.rows + len(rows)
+                return numbers
         if taken.stop is None and separator != " " and not goes_on:
             rows = [row.rstrip(separator + " ") for row in rows]
         table = lines.split(rows, separator, line)
@@ -88,6 +97,7 @@ class Reader:
         self._skipped: collections.Counter[str] = collections.Counter()  # lines, by the reason
         self._first_skipped: dict[str, Line] = {}
         self._stated: Line | None = None  # a first row that should be the count of the rest
+        self._last: Line = (0, "")
         self._is_garbled = False
 
     def notes(self) -> Iterator[str]:
@@ -103,8 +113,8 @@ class Reader:
         if (columns := self.table.values // self.table.rows) > 1:
             yield f"All {columns:,} columns were read, row by row."
 
-    def _pass_over(self, line: Line, reason: str) -> None:
-        self._skipped[reason] += 1
+    def _pass_over(self, line: Line, reason: str, count: int = 1) -> None:
+        self._skipped[reason] += count
         self._first_skipped.setdefault(reason, line)
 
     def _content(self, batch: Sequence[str], first: int) -> Iterator[Line]:
@@ -150,17 +160,24 @@ class Reader:
             self._is_garbled |= "\ufffd" in text
             if "\0" in text:
                 raise ValueError(f"{self._name} is not text; {ENCODING_ADVICE}")
+            upward = zip(itertools.count(first + len(batch) - 1, -1), reversed(batch))
+            self._last = next((line for line in upward if line[1].strip()), self._last)
             try:
-                if self._header or "#" in text:
+                if self._header or "#" in text or not text:
                     raise LineError(first, "there may be lines to pass over")
-                yield self.table.read(batch, first, goes_on)
+                yield self.table.read(filled := list(filter(None, batch)), first, goes_on)
+                if blanks := len(batch) - len(filled):
+                    self._pass_over((first + batch.index(""), ""), "as blank", blanks)
             except LineError:
                 yield from self._slowly(batch, first, goes_on)
         if self._header and self._header.labelled:
             number, text = self._header.labelled
-            raise LineError(
-                number, f"{shown(text)} is no row of numbers; --column picks one column"
-            )
+            advice = "--column picks one column"
+            if self._column is not None:
+                advice = f"no column {self._column!r} was found in it or named above it"
+            raise LineError(number, f"{shown(text)} is no row of numbers; {advice}")
+        if not self._header and _TOTAL.match(self._last[1]):
+            raise LineError(self._last[0], f"{shown(self._last[1])} sums up the rows; remove it")
         if self._stated:
             self._confirm(self._stated)
 

@@ -45,6 +45,7 @@ SAME = {
     "labels and no header": (numbered("row{0} {1}"), " --column 2"),
     "labels like comments": ("id,x\n" + numbered("#{0},{1}"), " --column x"),
     "quoted labels": ("id,x\n" + numbered('"run #{0}, # a",{1}'), " --column x"),
+    "labels with other marks": ("id,x\n" + numbered("a\t&lt;{0},{1}"), " --column x"),
     "other columns with gaps": ("x,y\n" + numbered("{1},"), " --column x"),
     "pandas's column 0": ("0,1\n" + numbered("{1},7"), " --column 0"),
     "pandas's shuffled index": (
@@ -91,7 +92,11 @@ def test_reads_like_the_array(run, monkeypatch, form, batch):
     assert read == direct
 
 
-def test_each_line_that_is_not_read_is_counted(run):
+@pytest.mark.parametrize("batch", [1 << 20, 100])
+def test_each_line_that_is_not_read_is_counted(run, monkeypatch, batch):
+    monkeypatch.setattr(lines, "BATCH", batch)
+    Path("z.txt").write_text(LINES.replace("\n", "\n\n"))
+    assert "Skipped as blank: line 2, and 299 more." in run("check z.txt")[1]
     Path("z.csv").write_text("junk\nTitle\n\nx,y,z\n# a\n" + table(",") + ",,\n\n,,\n# b\n")
     assert json.loads(run("check z.csv --json --skip 1")[1])["notes"] == [
         "Skipped by --skip: line 1, 'junk'.",
@@ -119,6 +124,8 @@ def test_each_line_that_is_not_read_is_counted(run):
         ("x,y\n0.1,oops\n0.5,0.7\n", "line 2: '0.1,oops' is no row of numbers"),
         ("x,y\n,0.1\n0.5,0.7\n", "line 2: a value is missing"),
         ('0.5\n"0.1\n0.7\n0.2"\n', "line 4"),
+        ("x,y\n0.1,\n0.5,\n", "line 2: a value is missing"),
+        (",x\na,0.1\nb,0.5\nTotal,0.6\n\n", "line 4: 'Total,0.6' sums up the rows"),
         ("400\n" + LINES, "line 1: '400' looks like a count, but 300 values follow"),
         ("i,x\n5,0.1\n2,0.3\n9,0.2\n", "column 1 holds only whole numbers"),
         (table(" ").replace(".", ","), "line 1: the commas in"),
@@ -164,6 +171,7 @@ def test_other_refusals(refused):
     assert "unknown encoding" in refused("check z.txt --encoding morse")
     assert "'1' is ambiguous" in refused("check pandas.csv --column 1")
     assert all("line 2:" in refused(f"check gap.csv --column {column}") for column in "x2")
+    assert "no column 'X'" in refused("check gap.csv --column X")
     assert "holds 2 arrays" in refused("check two.npz")
     assert "give --dtype" in refused("check z.bin")
     assert "no whole number of float32" in refused("check z.bin --dtype float32")
