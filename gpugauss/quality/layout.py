@@ -8,6 +8,7 @@ from gpugauss.quality import lines
 from gpugauss.quality.lines import Line, LineError, is_fraction, is_number, is_value, shown
 
 COMMA_ADVICE = "write numbers with a decimal point and no grouping"
+TELLING = 200  # rows show a table's layout, and numbers their spelling
 UNKNOWN_WIDTH = 1 << 62  # of a first row that has not ended
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
@@ -136,7 +137,13 @@ def of_table(
 
 
 def states_a_count(first_rows: Sequence[Line]) -> bool:
-    """Return whether the first row is of whole numbers, above rows that all end in fractions."""
+    """Return whether the first row is of whole numbers, above rows that all end in fractions.
+
+    Above only a few rows that may be chance, so it must then be their count or far from them.
+    """
     first, *others = (lines.fields(text) for _, text in first_rows)
-    is_whole = all(map(str.isdecimal, first)) and max(map(int, first)) > 1
-    return is_whole and bool(others) and all(is_fraction(row[-1]) for row in others)
+    if not (others and all(map(str.isdecimal, first)) and all(is_fraction(r[-1]) for r in others)):
+        return False
+    counts, reach = list(map(int, first)), max(abs(lines.number(row[-1])) for row in others)
+    is_right = len(others) in counts or sum(map(len, others)) in counts
+    return max(counts) > 1 and (is_right or len(first_rows) == TELLING or max(counts) > 3 * reach)

@@ -13,7 +13,7 @@ from gpugauss.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
 _MOST_DIGITS = 14  # With more, a number is as good as unrounded.
 _TELLING_VALUES = 4096  # Distinct ones are enough to show how a file was rounded.
 _FEWEST_VALUES = 30  # Fewer distinct ones may be round by a fault, so only their spelling counts.
-_EVIDENCE = 10  # the log of the odds that a narrower dtype must win by
+_EVIDENCE = 10  # the log-odds that a narrow dtype must win by, and twice that if also printed
 
 
 class Rounding(NamedTuple):
@@ -89,7 +89,6 @@ def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Roun
     for dtype in named("bfloat16"), FLOAT16, FLOAT32:
         if _prints_as(values, dtype):
             yield Rounding(dtype)
-            continue
         narrowed = (printed._replace(dtype=dtype) for printed in formats)
         yield from (each for each in narrowed if _are_near(each(values), values))
 
@@ -126,7 +125,8 @@ def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
     @np.errstate(all="ignore")
     def support(rounding: Rounding) -> float:
         likelihood = float(counts @ np.log(_widths(rounding, distinct)))
-        return likelihood - _EVIDENCE * (rounding.dtype != FLOAT64)
+        is_narrow, is_printed = rounding.dtype != FLOAT64, rounding.held == FLOAT64
+        return likelihood - _EVIDENCE * is_narrow * (1 + is_printed)
 
     return max(_candidates(distinct, formats), key=support, default=Rounding())
 

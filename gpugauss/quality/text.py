@@ -20,7 +20,6 @@ from gpugauss.quality.lines import Line, LineError, is_number, shown
 
 MOST_EMPTY_ROWS = 10
 ENCODING_ADVICE = "if it is text in another encoding, give that with --encoding, such as utf-16"
-_TELLING = 200  # rows show a table's layout, and numbers their spelling
 _TOTAL = re.compile(r'[\s,;"]*(grand )?(total|sum|mean|average)\b', re.IGNORECASE)
 _CHUNK = 1 << 19  # values
 
@@ -49,7 +48,7 @@ class Table:
             fault = f"{shown(bad)} is not a number" if bad else "a value is missing"
             is_helpful = is_number(bad) or len(texts) > 1
             raise LineError(line, f"{fault}; {advice}" if is_helpful else fault) from None
-        self.first_texts = self.first_texts or texts[:_TELLING]
+        self.first_texts = self.first_texts or texts[: layout.TELLING]
         return numbers
 
     def read(self, rows: Sequence[str], line: int, goes_on: bool) -> HostArray:
@@ -135,9 +134,9 @@ class Reader:
     def _below_header(self, header: layout.Header, rows: list[Line], goes_on: bool) -> list[Line]:
         for place, line in enumerate(rows):
             if goes_on or header.ends_at(line[1]):
-                if layout.states_a_count(rows[place : place + _TELLING]):
+                if layout.states_a_count(rows[place : place + layout.TELLING]):
                     self._stated, place = line, place + 1
-                first_rows = rows[place : place + _TELLING]
+                first_rows = rows[place : place + layout.TELLING]
                 self.table = Table(layout.of_table(first_rows, header, self._column, goes_on))
                 self._header = None
                 return rows[place:]

@@ -247,6 +247,7 @@ def test_our_own_text_is_known_for_its_dtype(run, dtype):
         ("float16", 0, 1, "%g", "float16 and then 6 significant digits"),
         ("float16", 0, 1, "%.6f", "float16 and then 6 decimals"),
         ("bfloat16", 0, 1, "%.3f", "bfloat16 and then 3 decimals"),
+        ("bfloat16", 100, 15, "%.2g", "bfloat16 and then 2 significant digits"),
         ("float32", 1000, 0.1, "%.9g", "float32 and then"),
         ("float64", 0, 1e-12, "%.14f", "14 decimals"),
         ("float64", 1000, 1, "%.18e", "float64"),
@@ -266,6 +267,11 @@ def test_values_that_were_rounded_before_they_were_printed(run):
     np.savetxt("z.txt", right(5000).round(2))
     status, output, _ = run("check z.txt")
     assert status == 0 and "rounded to 2 decimals" in output
+
+
+def test_a_whole_number_may_be_the_first_of_a_few_samples(run):
+    Path("z.txt").write_text("103\n88.2\n97.5\n")
+    assert run("check z.txt --loc 100 --scale 15")[1].startswith("3 samples")
 
 
 def test_ten_zeros_fail(run):
