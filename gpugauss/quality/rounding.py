@@ -59,8 +59,8 @@ class Rounding(NamedTuple):
         return float(moves[moves > 0].min(initial=math.inf))
 
 
-def _are_near(left: HostArray, right: HostArray) -> bool:
-    return bool(np.allclose(left, right, 2e-15, 0))
+def _is_near(left: HostArray, right: HostArray) -> HostArray:
+    return np.isclose(left, right, 2e-15, 0)
 
 
 def _prints_as(values: HostArray, dtype: Dtype) -> bool:
@@ -71,7 +71,7 @@ def _prints_as(values: HostArray, dtype: Dtype) -> bool:
     if np.allclose(single.astype(np.float64), values, 1e-14, 0):
         return True
     spellings = [single, *([narrow] if dtype == FLOAT16 else [])]
-    return any(_are_near(form.astype(str).astype(np.float64), values) for form in spellings)
+    return any(_is_near(form.astype(str).astype(np.float64), values).all() for form in spellings)
 
 
 def _formats(numbers: Iterable[Decimal]) -> list[Rounding]:
@@ -89,22 +89,25 @@ def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Roun
     for dtype in named("bfloat16"), FLOAT16, FLOAT32:
         if _prints_as(values, dtype):
             yield Rounding(dtype)
-        narrowed = (printed._replace(dtype=dtype) for printed in formats)
-        yield from (each for each in narrowed if _are_near(each(values), values))
+        for narrowed in (printed._replace(dtype=dtype) for printed in formats):
+            # A power of ten may be the print of the dtype's next value up, and not of its nearest.
+            nearest, above = narrowed(values), narrowed(values * (1 + 2.0**-8))
+            if (_is_near(nearest, values) | _is_near(above, values)).all():
+                yield narrowed
 
 
-def _widths(rounding: Rounding, values: HostArray) -> HostArray:
-    """Return the length of the interval that rounds to each value, which is its likelihood."""
+def _intervals(rounding: Rounding, values: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the middle and the length of the interval that rounds to each value."""
     centres = rounding(values)
     margin = abs(centres) * 2e-15
     sides = np.array([[-1.0], [1.0]])
     inside, outside = np.full((2, values.size), -1074.0), np.full((2, values.size), 1000.0)
-    for _ in range(20):  # A bisection of the distance's logarithm, on each side.
+    for _ in range(36):  # A bisection of the distance's logarithm, on each side.
         middle = (inside + outside) / 2
         is_same = abs(rounding(centres + sides * 2.0**middle) - centres) <= margin
         inside, outside = np.where(is_same, middle, inside), np.where(is_same, outside, middle)
-    widths: HostArray = (2.0**inside).sum(axis=0)
-    return widths
+    below, above = 2.0**inside
+    return centres + (above - below) / 2, below + above
 
 
 def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
@@ -124,7 +127,10 @@ def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
 
     @np.errstate(all="ignore")
     def support(rounding: Rounding) -> float:
-        likelihood = float(counts @ np.log(_widths(rounding, distinct)))
+        middles, widths = _intervals(rounding, distinct)
+        mean = np.average(distinct, weights=counts)
+        deviation = np.sqrt(np.average((distinct - mean) ** 2, weights=counts)) or np.inf
+        likelihood = float(counts @ (np.log(widths) - ((middles - mean) / deviation) ** 2 / 2))
         is_narrow, is_printed = rounding.dtype != FLOAT64, rounding.held == FLOAT64
         return likelihood - _EVIDENCE * is_narrow * (1 + is_printed)
 

@@ -250,6 +250,8 @@ def test_our_own_text_is_known_for_its_dtype(run, dtype):
         ("bfloat16", 100, 15, "%.2g", "bfloat16 and then 2 significant digits"),
         ("float32", 1000, 0.1, "%.9g", "float32 and then"),
         ("float64", 0, 1e-12, "%.14f", "14 decimals"),
+        ("bfloat16", 0, 1e4, "%.3g", "bfloat16 and then 3 significant digits"),
+        ("float64", 0, 1e4, "%.2g", "2 significant digits"),
         ("float64", 1000, 1, "%.18e", "float64"),
         ("float64", 1e6, 1, "%s", "float64"),
     ],
