@@ -39,9 +39,9 @@ def _file_of(descriptor: int) -> tuple[int, int] | None:
 class _Log:
     """A nameless file in which the first record of each turn wins. Appending needs no lock."""
 
-    def __init__(self, inherited: Any = None) -> None:
+    def __init__(self, inherited: Any = None, file: tuple[int, int] | None = None) -> None:
         self._descriptor = -1 if inherited is None else inherited.detach()
-        self._file = _file_of(self._descriptor)
+        self._file = file
         self._read = 0
         self._lost: set[bytes] = set()
 
@@ -63,7 +63,7 @@ class _Log:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.open()
-        return _Log, (sys.modules["multiprocessing.reduction"].DupFd(self._descriptor),)
+        return _Log, (sys.modules["multiprocessing.reduction"].DupFd(self._descriptor), self._file)
 
     def win(self, turn: bytes) -> bool:
         if turn in self._lost:

@@ -47,9 +47,8 @@ class DeviceStream:
             backend.admit("make a capturable generator before the capture begins")
             backend.stream_tables()
             backend.move_kernel("DeriveStreams")
-            self._memory = gpu.empty(
-                (2, _POSITION.size // 8), UINT64
-            )  # now, and before the last move
+            # The position, and a copy from before its last move.
+            self._memory = gpu.empty((2, _POSITION.size // 8), UINT64)
             self._home = gpu.identity(gpu.current_queue())
             self._called, self._captured, self._replayed = (gpu.new_event() for _ in range(3))
         self.seek(position)
