@@ -16,7 +16,7 @@ _SPELLINGS = str.maketrans("Dd−", "ee-")  # Fortran's exponents, and a typeset
 _COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? ).*')
 _TIGHT_COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? |#[a-z=!%*-]).*')
 _NOT_A_NAME = re.compile(  # a number that is spoilt, or what stands for a missing one
-    r"[-+−(\[]*\.?\d.*|#[A-Z#].*|[-?.*]+|<?N/?A>?|n/a|null|NULL|None|missing|Err:\d+|"
+    r"[-+−(\[]*\.?\d.*|#[A-Z#].*|--?|[?.]|\*+|<?N/?A>?|n/a|null|NULL|None|missing|Err:\d+|"
 )
 
 

@@ -59,15 +59,16 @@ class Table:
                 numbers = self._numbers(list(rows), line)
                 self.rows = self.values = self.rows + len(rows)
                 return numbers
+        whole = rows[0]
         if taken.stop is None and separator != " " and not goes_on:
             rows = [row.rstrip(separator + " ") for row in rows]
         table = lines.split(rows, separator, line)
         end = self._passed + len(table[0])
         width = self.width or end
         if not goes_on and {end, *map(len, table[1:])} != {width}:
-            raise LineError(
-                line, f"{shown(rows[0])} has {end} fields, but the first row has {width}"
-            )
+            if end < width and whole.count(separator) >= width - 1 and separator != " ":
+                raise LineError(line, "a value is missing")
+            raise LineError(line, f"{shown(whole)} has {end} fields, but the first row has {width}")
         if not goes_on and taken.start >= width:
             raise LineError(line, f"there is no column {taken.start + 1}, as it has {width} fields")
         stop = None if taken.stop is None else max(taken.stop - self._passed, 0)
