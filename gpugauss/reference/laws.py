@@ -63,8 +63,8 @@ def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None)
     start, end = np.asarray(low, u.dtype), np.asarray(high, u.dtype)
     x: HostArray = np.minimum(normal(u, start, end - start), np.nextafter(end, start))
     if chosen != np.float64:
-        ends = uniform_ends(np.asarray(low, np.float64), np.asarray(high, np.float64), chosen)
-        np.clip(x, ends[0].astype(u.dtype), ends[1].astype(u.dtype), out=x)
+        least, greatest = (limit.astype(u.dtype) for limit in uniform_ends(low, high, chosen))
+        np.maximum(np.minimum(x, greatest, out=x), least, out=x)
     return x.astype(chosen, copy=False)
 
 

@@ -1,5 +1,8 @@
 """The values of a dtype that lie within exact bounds."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,8 +24,15 @@ def rounded_down(x: ArrayLike, dtype: Dtype) -> HostArray:
     return -rounded_up(np.negative(x), dtype)
 
 
+def _ends(low: ArrayLike, high: ArrayLike, dtype: Dtype) -> tuple[HostArray, HostArray]:
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    least, greatest = rounded_up(low, dtype), rounded_down(np.nextafter(high, -np.inf), dtype)
+    return np.where(low == high, -np.inf, least), np.where(low == high, np.inf, greatest)
+
+
+_ends_of_numbers: Callable[..., tuple[HostArray, HostArray]] = functools.lru_cache(256)(_ends)
+
+
 def uniform_ends(low: ArrayLike, high: ArrayLike, dtype: Dtype) -> tuple[HostArray, HostArray]:
     """Return the least and the greatest value in [low, high). Equal bounds set no limit."""
-    least, greatest = rounded_up(low, dtype), rounded_down(np.nextafter(high, -np.inf), dtype)
-    is_point = np.equal(low, high)
-    return np.where(is_point, -np.inf, least), np.where(is_point, np.inf, greatest)
+    return (_ends_of_numbers if type(low) is type(high) is float else _ends)(low, high, dtype)
