@@ -27,6 +27,7 @@ VARIANTS = {
     },
     "loc and scale": (_NORMAL, Layout()),
     "noise in place": (_NORMAL, Layout(in_place=True)),
+    "odd start": (recipes.standard_normal("float32", "box-muller", None), Layout(may_shift=True)),
     "a scale for each row": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 0)))),
     "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
     "the same, columns no multiple of 4": (

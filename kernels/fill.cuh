@@ -23,8 +23,8 @@ template <class Real>
 struct Team {
   u32 size, lane;
   bool shifted = false;
-  bool may_reach_back = lane;  // false for the first vector of a segment
-  Real carry = 0;              // this thread's last value in the row before
+  u32 vectors_before = lane;  // in the segment, or at least not 0 if there are any
+  Real carry = 0;             // this thread's last value in the row before
 
   GPUGAUSS_INLINE bool is_last() const { return lane == size - 1; }
 
@@ -96,7 +96,7 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
   } else {
     odd = start.first % kGroup;
     head = out.misalignment(base, min(team.size, 8u) * kVector);
-    team.shifted = (odd + head) % kGroup;
+    team.shifted = (Out::kMayShift && Origin::kHostKnowsStart) || (odd + head) % kGroup;
     head += team.shifted;
   }
 

@@ -209,13 +209,13 @@ struct Dense {
     shifted.at[0] = team.preceding(values.at[N - 1]);
 #pragma unroll
     for (int j = 1; j < N; ++j) shifted.at[j] = values.at[j - 1];
-    if (team.may_reach_back) {
+    if (__builtin_expect(team.vectors_before, 1)) {
       store_aligned(to - 1, shifted);
     } else {
 #pragma unroll
       for (int j = 0; j < N - 1; ++j) to[j] = narrowed<T>(values.at[j]);
     }
-    team.may_reach_back = true;
+    team.vectors_before = 1;
   }
 
   template <int N, class Grid, class Team>

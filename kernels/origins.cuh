@@ -13,6 +13,7 @@ struct Start { Lcg lcg; u64 first; };
 // An ordinary draw: one run, from a position passed by value.
 struct Given {
   static constexpr bool kOneRun = true;
+  static constexpr bool kHostKnowsStart = true;  // so a kernel that may shift always does
   Seed seed;
   u64 first;
 
@@ -24,7 +25,7 @@ struct Given {
 // A slice of a lazy array: the runs start on a lattice, innermost axis first.
 template <int kDims>
 struct Sliced {
-  static constexpr bool kOneRun = false;
+  static constexpr bool kOneRun = false, kHostKnowsStart = false;
   Given corner;
   struct { u64 extent, step; } axes[kDims];
 
@@ -43,7 +44,7 @@ struct Sliced {
 // A batch: each run has its own seed, and all have moved equally far. `moved` is the generator
 // with state 0 and increment 1, whose state after m steps is the jump g(m).
 struct Batched {
-  static constexpr bool kOneRun = false;
+  static constexpr bool kOneRun = false, kHostKnowsStart = false;
   Given moved;
   const Seed* seeds;
 
@@ -70,7 +71,7 @@ struct Position {
 
 // A capturable draw: one run, from a position read when the kernel runs.
 struct Stored {
-  static constexpr bool kOneRun = true;
+  static constexpr bool kOneRun = true, kHostKnowsStart = false;
   const Position* position;
   u64 kind, first;
 
