@@ -46,4 +46,5 @@ def bits(
             count = min(count, left)
             left -= count
         turns = [to_host(source.random_raw(-(-count // width))) for source in sources]
-        sys.stdout.buffer.write(np.stack(turns, axis=1, dtype="<u8").reshape(-1)[:count].data)
+        dealt = np.stack(turns, axis=1).reshape(-1) if width > 1 else turns[0]
+        sys.stdout.buffer.write(dealt[:count].astype("<u8", copy=False).data)

@@ -84,9 +84,17 @@ def _formats(numbers: Iterable[Decimal]) -> list[Rounding]:
     return [Rounding(decimals=decimals), Rounding(digits=digits)]
 
 
+def _may_be_bfloat16(values: HostArray, formats: Sequence[Rounding]) -> bool:
+    """Tell roughly, without the library for that dtype, which is slow to load."""
+    fractions, exponents = np.frexp(values)
+    nearest = np.ldexp(np.rint(fractions * 256) / 256, exponents)
+    return any(np.isclose(f(nearest), values, 1e-6, 0).mean() > 0.5 for f in (Rounding(), *formats))
+
+
 def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Rounding]:
     yield from formats
-    for dtype in named("bfloat16"), FLOAT16, FLOAT32:
+    coarsest = [named("bfloat16")] if _may_be_bfloat16(values, formats) else []
+    for dtype in *coarsest, FLOAT16, FLOAT32:
         if _prints_as(values, dtype):
             yield Rounding(dtype)
         for narrowed in (printed._replace(dtype=dtype) for printed in formats):
