@@ -22,7 +22,7 @@ GROUPS = ("fills", "calls", "simulations", "in_kernel", "family", "scale", "qual
 
 
 def measure(setup: Setup, groups: list[str], only: str = "") -> Iterator[dict[str, Any]]:
-    for device in setup.devices():
+    for device in setup.devices() if groups != ["calls"] else ():  # Its launches may be idle.
         verify(device, fills.full_size(setup, device))
     for group in groups:
         for case in importlib.import_module(f"bench.{group}").cases(setup):
