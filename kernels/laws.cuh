@@ -43,7 +43,8 @@ struct Interval {
   Real start, width, least, greatest;
 
   GPUGAUSS_INLINE Interval(double low, double high)
-      : start(low), width((Real)high - start), least(start), greatest(nextafter((Real)high, start)) {
+      : start(low), width((Real)high - start), least(start),
+        greatest(nextafter((Real)high, start)) {
     if (sizeof(Element) < 8 && low < high) {
       least = rounded_up<Element>(low);
       Real last = -rounded_up<Element>(-nextafter(high, low));

@@ -109,7 +109,8 @@ struct Strided {
   }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Cursor cursor, u64, const Team&) const {
+  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Cursor cursor, u64,
+                            const Team&) const {
     Values<Working<T>, N> values;
     visit<N>(grid, cursor, [&](int j, T& element) { values.at[j] = widened(element); });
     return values;
@@ -204,7 +205,8 @@ struct Dense {
   // its own, which costs less than computing it and keeps the stores whole. The fill stores the
   // last value of a segment.
   template <int N, class Team>
-  static GPUGAUSS_INLINE void store_shifted(T* to, Team& team, const Values<Working<T>, N>& values) {
+  static GPUGAUSS_INLINE void store_shifted(T* to, Team& team,
+                                            const Values<Working<T>, N>& values) {
     Values<Working<T>, N> shifted;
     shifted.at[0] = team.preceding(values.at[N - 1]);
 #pragma unroll
