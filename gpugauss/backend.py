@@ -1,13 +1,11 @@
 """What a draw needs from the device that it runs on."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Job
-
-NO_SESSION: AbstractContextManager[None] = nullcontext()
 
 
 class Borrowed(NamedTuple):

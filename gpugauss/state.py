@@ -75,9 +75,8 @@ def dump(position: Position, sequence: SeedSequence | None) -> dict[str, Any]:
 
 def _sequence(seed: Mapping[str, Any]) -> SeedSequence:
     pool_size, spawned = seed["pool_size"], seed["spawned"]
-    if (
-        type(pool_size) is not int or not 4 <= pool_size <= 2**20
-    ):  # NumPy takes an hour to mix so many.
+    # NumPy takes an hour to mix a pool of 2^20 words.
+    if type(pool_size) is not int or not 4 <= pool_size <= 2**20:
         raise ValueError(f"pool_size {pool_size!r} is not an integer from 4 to 2^20")
     if type(spawned) is not int or not 0 <= spawned < 2**32:
         raise ValueError(f"spawned {spawned!r} is not a 32-bit count")

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from gpugauss import dtypes, product, reference, threads
-from gpugauss.backend import NO_SESSION, Borrowed
+from gpugauss.backend import Borrowed
 from gpugauss.cpu import words
 from gpugauss.dtypes import Array, Dtype, HostArray, Shape
 from gpugauss.job import Axis, Blocks, Job, Span, block_of
@@ -17,7 +17,7 @@ from gpugauss.methods import Method
 
 BLOCK_WORDS = 1 << 16  # Smaller blocks queue for the GIL, and larger ones leave the cache.
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
-
+_NO_SESSION = nullcontext()
 
 _AHEAD_WORDS, _AHEAD_GENERATORS = 1 << 14, 16
 _NOTHING_AHEAD: tuple[Method | None, int, HostArray] = (None, 0, np.empty(0))
@@ -105,7 +105,7 @@ class CpuBackend:
     def session(
         self, out: Borrowed | None, inputs: Sequence[Borrowed]
     ) -> AbstractContextManager[None]:
-        return NO_SESSION
+        return _NO_SESSION
 
     def admit(self, refusal: str | None) -> bool:
         return False

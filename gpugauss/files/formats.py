@@ -53,9 +53,8 @@ class Text(Format):
         self._separator = separator
 
     def encode(self, block: HostArray, index: Index) -> bytes:
-        orjson = forks.imported(
-            "orjson"
-        )  # for its shortest digits that read back to the same value
+        # It writes the shortest digits that read back to the same value.
+        orjson = forks.imported("orjson")
 
         if block.itemsize == 2:
             block = block.astype(np.float32)
