@@ -175,9 +175,8 @@ class Sampler:
             shape = self._shape(recipe, common, size, target)
         backend, stream = self._backend, self._stream
         if backend is CPU and target is None and common is None and shape and 0 not in shape:
-            array = backend.empty(
-                shape + recipe.trailing, recipe.dtype
-            )  # There is nothing to order.
+            # There is nothing to order.
+            array = backend.empty(shape + recipe.trailing, recipe.dtype)
             stream.fill(backend, recipe, parameters, shape, array)
             return array
 
