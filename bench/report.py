@@ -71,6 +71,8 @@ def chart(races: Results, title: str, path: Path) -> None:
         bars = axes.barh(names, [rates[name]["burst"] / 1e6 for name in names], color=colours)
         axes.bar_label(bars, fmt="{:,.0f}", padding=3)
         axes.set(title=f"{dtype}, {race['samples']:,} a call", xlabel="million samples a second")
+        axes.ticklabel_format(axis="x", style="plain")
+        axes.locator_params(axis="x", nbins=4)
         axes.margins(x=0.2)
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title, parse_math=False)
