@@ -16,7 +16,7 @@ import gpugauss
 from bench import fills, harness, report
 from bench.harness import Race, Setup
 from bench.verify import verify
-from gpugauss.cli.info import facts
+from gpugauss._cli.info import facts
 
 GROUPS = ("fills", "calls", "simulations", "in_kernel", "family", "scale", "quality", "commands")
 

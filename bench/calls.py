@@ -12,8 +12,8 @@ import numpy as np
 
 from bench.harness import Limit, Setup, rng
 from bench.installed import library
-from gpugauss import devices
-from gpugauss.timing import Call
+from gpugauss._backends import devices
+from gpugauss._cli.timing import Call
 
 COUNT = 1024
 

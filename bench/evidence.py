@@ -13,11 +13,12 @@ import gpugauss
 from bench import installed
 from bench.harness import rng
 from bench.peers import default_rng
-from gpugauss import arrays, devices
-from gpugauss.cli import options
-from gpugauss.quality import survey, verdict
-from gpugauss.quality.chunks import Chunk
-from gpugauss.quality.rounding import Rounding
+from gpugauss._backends import devices
+from gpugauss._check import survey, verdict
+from gpugauss._check.chunks import Chunk
+from gpugauss._check.rounding import Rounding
+from gpugauss._cli import options
+from gpugauss._draw import arrays
 
 Draw = Callable[[int], Any]  # gives the next so many samples
 

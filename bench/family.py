@@ -8,8 +8,8 @@ import numpy as np
 from bench import fills, memory, peers
 from bench.harness import MEMSET, Limit, Race, Setup, rng
 from bench.installed import library, torch_on
-from gpugauss.dtypes import HostArray
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
+from gpugauss._util.dtypes import HostArray
 
 _CENTRE = "our ±2σ"
 

@@ -7,8 +7,10 @@ from typing import Any
 import gpugauss
 from bench import memory, peers
 from bench.harness import Limit, Race, Setup, rng
-from gpugauss import devices, threads, timing
-from gpugauss.timing import Call
+from gpugauss._backends import devices
+from gpugauss._cli import timing
+from gpugauss._cli.timing import Call
+from gpugauss._util import threads
 
 _GPU_TARGETS = {
     "float32": {"PyTorch": 2.2, "cuRAND": 1.5},

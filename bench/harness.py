@@ -12,8 +12,9 @@ from typing import Any
 
 import gpugauss
 from bench.installed import Absent, library
-from gpugauss import devices, timing
-from gpugauss.timing import Call
+from gpugauss._backends import devices
+from gpugauss._cli import timing
+from gpugauss._cli.timing import Call
 
 MEMSET = "memset"
 

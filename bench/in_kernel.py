@@ -9,7 +9,7 @@ import gpugauss
 from bench import installed, peers
 from bench.harness import Race, Setup, rng
 from bench.installed import library
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
 
 # Each thread walks an AR(1) path, so that no draw can be optimised away.
 _WALK = """

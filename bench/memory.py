@@ -5,7 +5,7 @@ import sys
 import tracemalloc
 
 from bench.installed import library
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
 
 MIB = 1 << 20
 

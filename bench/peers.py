@@ -8,8 +8,8 @@ import numpy as np
 
 from bench import installed
 from bench.installed import library
-from gpugauss import dtypes
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
+from gpugauss._util import dtypes
 
 Factory = Callable[[], Call]
 _DYNAMIC_ORDERING = 104  # cuRAND's fastest; its values depend on the GPU model

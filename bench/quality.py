@@ -10,8 +10,8 @@ import gpugauss
 from bench import memory, peers
 from bench.harness import Limit, Race, Setup, rng
 from bench.installed import library
-from gpugauss.arguments import Size
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
+from gpugauss._draw.arguments import Size
 
 
 @peers.factory
@@ -34,7 +34,7 @@ def _seconds(device: str, count: Size) -> float:
 def _one_line(setup: Setup) -> float:
     path = setup.folder / "line.csv"
     rng("cpu").lazy_normal(size=(1, setup.size(4_000_000))).save(path, overwrite=True)
-    idle = "import gpugauss.quality; from gpugauss import cli"
+    idle = "import gpugauss._check, gpugauss._cli"
     return memory.growth_beyond(idle, f"assert cli.run(['check', {str(path)!r}]) == 0")
 
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from gpugauss import extras
+from gpugauss._util import extras
 
 Results = list[dict[str, Any]]
 _VERDICTS = {True: "met", False: "MISSED", None: "not measured"}

@@ -9,11 +9,11 @@ import subprocess
 import tempfile
 
 from bench.nvrtc import compile_for
-from gpugauss import recipes
-from gpugauss.cuda import variants
-from gpugauss.cuda.gpu import COMPILE_OPTIONS
-from gpugauss.cuda.variants import GIVEN, Layout
-from gpugauss.dtypes import FLOAT32
+from gpugauss._backends.cuda import variants
+from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
+from gpugauss._backends.cuda.variants import GIVEN, Layout
+from gpugauss._distributions import recipes
+from gpugauss._util.dtypes import FLOAT32
 
 _NORMAL = recipes.normal("float32", "box-muller", None)
 VARIANTS = {

@@ -9,7 +9,7 @@ import numpy as np
 from bench import fills, installed, memory, peers
 from bench.harness import Limit, Race, Setup, rng
 from bench.installed import library
-from gpugauss.timing import Call
+from gpugauss._cli.timing import Call
 
 
 @peers.factory

@@ -8,8 +8,8 @@ import gpugauss
 from bench import fills, peers
 from bench.harness import Race, Setup, rng
 from bench.installed import Absent, library, torch_on
-from gpugauss import devices
-from gpugauss.timing import Call
+from gpugauss._backends import devices
+from gpugauss._cli.timing import Call
 
 
 @peers.factory

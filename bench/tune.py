@@ -15,8 +15,8 @@ import typer
 
 from bench import family, fills, scale, simulations
 from bench.harness import Race, Setup, release_device_memory
-from gpugauss import timing
-from gpugauss.cuda import detect, geometry, variants
+from gpugauss._backends.cuda import detect, geometry, variants
+from gpugauss._cli import timing
 
 UNROLLS, OCCUPANCIES = (1, 2, 4, 8), (2, 4, 6, 8)
 ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256)

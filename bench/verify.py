@@ -3,7 +3,9 @@
 import numpy as np
 
 from bench.harness import rng
-from gpugauss import devices, methods, reference
+from gpugauss import reference
+from gpugauss._backends import devices
+from gpugauss._sequence import methods
 
 
 def verify(device: str, count: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 import gpugauss
-from gpugauss.dtypes import HostArray
+from gpugauss._util.dtypes import HostArray
 
 ROWS = 20
 

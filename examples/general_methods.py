@@ -11,7 +11,7 @@ import numpy as np
 from scipy import stats
 
 import gpugauss
-from gpugauss import timing
+from gpugauss._cli import timing
 
 CORRELATION = 0.8
 

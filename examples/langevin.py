@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 import gpugauss
-from gpugauss.dtypes import HostArray
+from gpugauss._util.dtypes import HostArray
 
 STIFFNESS, TEMPERATURE, DT, STEPS_A_GRAPH = 2.0, 1.5, 0.05, 10
 

@@ -12,11 +12,12 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from gpugauss import reference
+    from gpugauss._backends.cuda.source import device_source, get_include
+    from gpugauss._check import check
     from gpugauss.batch import BatchGenerator
-    from gpugauss.cuda.source import device_source, get_include
     from gpugauss.generator import Generator, default_rng
     from gpugauss.lazy import LazyArray
-    from gpugauss.quality import Report, Result, check
+    from gpugauss.quality.report import Report, Result
     from gpugauss.thread_streams import Streams
 
 __all__ = [
@@ -38,13 +39,13 @@ _MODULES = {
     "BatchGenerator": "batch",
     "Generator": "generator",
     "LazyArray": "lazy",
-    "Report": "quality",
-    "Result": "quality",
+    "Report": "quality.report",
+    "Result": "quality.report",
     "Streams": "thread_streams",
-    "check": "quality",
+    "check": "_check",
     "default_rng": "generator",
-    "device_source": "cuda.source",
-    "get_include": "cuda.source",
+    "device_source": "_backends.cuda.source",
+    "get_include": "_backends.cuda.source",
 }
 
 

@@ -1,3 +1,3 @@
-from gpugauss.cli import main
+from gpugauss._cli import main
 
 main()

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss import claims, devices, state
-from gpugauss.backend import Backend
-from gpugauss.devices import Device
-from gpugauss.dtypes import HostArray, Shape
-from gpugauss.job import Span, c_steps
-from gpugauss.lcg import Lcg
-from gpugauss.recipes import Recipe
-from gpugauss.resident import Resident
-from gpugauss.sampler import Sampler
-from gpugauss.state import Seed
-from gpugauss.stream import Position, Stream
+from gpugauss._backends import devices
+from gpugauss._backends.backend import Backend
+from gpugauss._backends.devices import Device
+from gpugauss._backends.job import Span, c_steps
+from gpugauss._distributions.recipes import Recipe
+from gpugauss._draw.sampler import Sampler
+from gpugauss._sequence import claims, state
+from gpugauss._sequence.lcg import Lcg
+from gpugauss._sequence.state import Seed
+from gpugauss._sequence.stream import Position, Stream
+from gpugauss._util.dtypes import HostArray, Shape
+from gpugauss._util.resident import Resident
 
 
 class BatchStream(Stream):

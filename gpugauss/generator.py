@@ -6,30 +6,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import SeedSequence
 
-from gpugauss import (
-    arguments,
-    claims,
-    covariance,
-    devices,
-    dtypes,
-    forks,
-    lazy,
-    recipes,
-    state,
-    thread_streams,
-)
-from gpugauss.arguments import Parameter, Size
-from gpugauss.backend import Backend
-from gpugauss.cuda import quick
-from gpugauss.cuda.backend import CudaBackend
-from gpugauss.cuda.capturable import DeviceStream
-from gpugauss.devices import Device
-from gpugauss.dtypes import Array
+from gpugauss import lazy, thread_streams
+from gpugauss._backends import devices
+from gpugauss._backends.backend import Backend
+from gpugauss._backends.cuda import quick
+from gpugauss._backends.cuda.backend import CudaBackend
+from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.devices import Device
+from gpugauss._distributions import covariance, recipes
+from gpugauss._draw import arguments
+from gpugauss._draw.arguments import Parameter, Size
+from gpugauss._draw.sampler import Sampler
+from gpugauss._sequence import claims, state
+from gpugauss._sequence.lcg import Lcg
+from gpugauss._sequence.state import Seed
+from gpugauss._sequence.stream import Position, Stream
+from gpugauss._util import dtypes, forks
+from gpugauss._util.dtypes import Array
 from gpugauss.lazy import LazyArray
-from gpugauss.lcg import Lcg
-from gpugauss.sampler import Sampler
-from gpugauss.state import Seed
-from gpugauss.stream import Position, Stream
 from gpugauss.thread_streams import Streams
 
 

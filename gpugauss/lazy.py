@@ -10,15 +10,20 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpugauss import arrays, devices, dtypes, extras, files, recipes, sampler, state
-from gpugauss.backend import Backend
-from gpugauss.cpu.backend import CPU
-from gpugauss.cuda.capturable import DeviceStream
-from gpugauss.dtypes import Array, Dtype, HostArray, Shape
-from gpugauss.indexing import select
-from gpugauss.job import Job, Span
-from gpugauss.recipes import Recipe
-from gpugauss.stream import Stream, position_after
+from gpugauss import _files as files
+from gpugauss._backends import devices
+from gpugauss._backends.backend import Backend
+from gpugauss._backends.cpu.backend import CPU
+from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.job import Job, Span
+from gpugauss._distributions import recipes
+from gpugauss._distributions.recipes import Recipe
+from gpugauss._draw import arrays, sampler
+from gpugauss._draw.indexing import select
+from gpugauss._sequence import state
+from gpugauss._sequence.stream import Stream, position_after
+from gpugauss._util import dtypes, extras
+from gpugauss._util.dtypes import Array, Dtype, HostArray, Shape
 
 _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 

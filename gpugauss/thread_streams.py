@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpugauss import dtypes
-from gpugauss.backend import Backend
-from gpugauss.cpu import words
-from gpugauss.cuda.backend import CudaBackend
-from gpugauss.cuda.capturable import DeviceStream
-from gpugauss.devices import Device
-from gpugauss.dtypes import Array
-from gpugauss.lcg import JUMPED_STEPS, Lcg
-from gpugauss.methods import RAW
-from gpugauss.stream import Stream
+from gpugauss._backends.backend import Backend
+from gpugauss._backends.cpu import words
+from gpugauss._backends.cuda.backend import CudaBackend
+from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.devices import Device
+from gpugauss._sequence.lcg import JUMPED_STEPS, Lcg
+from gpugauss._sequence.methods import RAW
+from gpugauss._sequence.stream import Stream
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import Array
 
 if TYPE_CHECKING:
     from gpugauss.generator import Generator

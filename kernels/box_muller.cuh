@@ -63,7 +63,7 @@ static __constant__ double kBoxMullerSeries[] = {
     6.283185307179586 / 256 * (1 - 0x1p-48)};
 
 // Two words a pair, reaching 9.49 sigma. A table and short series replace the library functions,
-// which run at half the rate. The table (gpugauss/cuda/tables.py) has 128 rows of
+// which run at half the rate. The table (gpugauss/_backends/cuda/tables.py) has 128 rows of
 // (1/c, -2 ln(c/2)) for mantissas near c, then 256 rows of (cos, sin).
 template <>
 struct BoxMuller<double> : Method<double, 2, 2> {

@@ -1,7 +1,7 @@
 // One pass over an array for `gpugauss.check`: a histogram, sums for moments and correlations,
-// and the fingerprints of gpugauss/quality/repeats.py.
+// and the fingerprints of gpugauss/_check/repeats.py.
 //
-// gpugauss/quality/tally.py is the same pass in NumPy, and puts every value in the same bin.
+// gpugauss/_check/tally.py is the same pass in NumPy, and puts every value in the same bin.
 // A block counts in shared memory. A thread sums a few vectors in the working precision and then
 // adds that to a double, so the loop is nearly free of double arithmetic and still loses nothing
 // that 10^12 samples could show.

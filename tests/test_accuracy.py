@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpugauss import reference
-from gpugauss.cuda.tables import box_muller_table
+from gpugauss._backends.cuda.tables import box_muller_table
 from tests import exact
 from tests.exact import EDGE_WORDS
 from tests.helpers import BOUND, host, state_before, words_of

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.cuda import transfer
+from gpugauss._backends.cuda import transfer
 from tests.helpers import METHODS, assert_same, host, refused
 
 SEEDS = [1, 2, 2**80, [3, 4], 2]

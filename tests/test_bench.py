@@ -8,7 +8,8 @@ import typer
 from bench import __main__ as runner
 from bench import fills, harness, in_kernel, installed, peers, report, verify
 from bench.harness import Race, Setup
-from gpugauss import reference, timing
+from gpugauss import reference
+from gpugauss._cli import timing
 
 
 @pytest.mark.parametrize(

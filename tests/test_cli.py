@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import cli
-from gpugauss.cli import options
-from gpugauss.cuda import detect
+from gpugauss import _cli as cli
+from gpugauss._backends.cuda import detect
+from gpugauss._cli import options
 from tests.helpers import assert_same
 
 

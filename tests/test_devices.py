@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import devices
-from gpugauss.cuda import detect
+from gpugauss._backends import devices
+from gpugauss._backends.cuda import detect
 from tests.helpers import assert_same, assert_within, python
 
 
@@ -124,7 +124,7 @@ def test_the_cpu_works_after_a_fork():
     ("code", "unwanted"),
     [
         ("import gpugauss; gpugauss.default_rng(device='cpu').normal()", "cupy scipy ml_dtypes"),
-        ("from gpugauss import cli; cli.run(['--help'])", "numpy"),
+        ("from gpugauss import _cli; _cli.run(['--help'])", "numpy"),
     ],
 )
 def test_imports_stay_light(code, unwanted):
@@ -135,8 +135,8 @@ def test_imports_stay_light(code, unwanted):
 def test_our_threads_make_no_context_on_another_gpu(software, tmp_path):
     code = f"""
         import ctypes, cupy, numpy, gpugauss
-        from gpugauss.cuda import transfer
-        from gpugauss.files import formats
+        from gpugauss._backends.cuda import transfer
+        from gpugauss._files import formats
         transfer.BUFFER_BYTES = formats.BINARY_BLOCK_BYTES = 4096
         cupy.cuda.Device(1).use()
         rng = gpugauss.default_rng(1)

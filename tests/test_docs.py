@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import cli
-from gpugauss.cuda import detect
+from gpugauss import _cli as cli
+from gpugauss._backends.cuda import detect
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.files import formats
+from gpugauss._files import formats
 from tests.helpers import REAL_DTYPES, assert_same
 
 SHAPES = [(), (0,), (3, 0), (1001,), (40, 25), (2, 700), (3, 4, 5)]

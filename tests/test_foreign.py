@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.cuda import foreign
+from gpugauss._backends.cuda import foreign
 from tests.helpers import assert_same, capture, host, refused
 
 

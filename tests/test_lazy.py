@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis.extra.numpy import basic_indices
 
-from gpugauss.cuda import geometry
+from gpugauss._backends.cuda import geometry
 from tests.helpers import BOUND, METHODS, assert_same, assert_within, host, reference_normals
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from gpugauss import covariance, factoring, product
+from gpugauss._backends import product
+from gpugauss._distributions import covariance, factoring
 from tests.helpers import (
     BOUND,
     assert_same,

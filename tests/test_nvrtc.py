@@ -6,12 +6,12 @@ import pytest
 import gpugauss
 from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
-from gpugauss import recipes
-from gpugauss.cuda import variants
-from gpugauss.cuda.gpu import COMPILE_OPTIONS
-from gpugauss.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
-from gpugauss.dtypes import FLOAT16, FLOAT32
-from gpugauss.quality import device
+from gpugauss._backends.cuda import variants
+from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
+from gpugauss._backends.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
+from gpugauss._check import device
+from gpugauss._distributions import recipes
+from gpugauss._util.dtypes import FLOAT16, FLOAT32
 from tests import test_in_kernel
 from tests.fusing import fusable_sums
 from tests.helpers import METHODS, REAL_DTYPES

@@ -8,17 +8,16 @@ from pathlib import Path
 import pytest
 
 import gpugauss
-from gpugauss import extras
+from gpugauss._util import extras
 
 ROOT = Path(__file__).parents[1]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 
 def test_every_package_ships():
-    folders = {path.parent.name for path in ROOT.glob("gpugauss/*/__init__.py")}
-    assert set(SETTINGS["tool"]["setuptools"]["packages"]) == {"gpugauss"} | {
-        f"gpugauss.{folder}" for folder in folders
-    }
+    folders = [*ROOT.glob("gpugauss/**/__init__.py"), ROOT / "gpugauss/kernels/__init__.py"]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in folders}
+    assert set(SETTINGS["tool"]["setuptools"]["packages"]) == found
 
 
 def test_only_one_module_imports_cupy():

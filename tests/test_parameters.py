@@ -5,7 +5,7 @@ import decimal
 import numpy as np
 import pytest
 
-from gpugauss.cuda import backend
+from gpugauss._backends.cuda import backend
 from tests.helpers import assert_same, assert_within, host, refused, state_before
 
 

@@ -5,7 +5,7 @@ import hypothesis.strategies as st
 import numpy as np
 import pytest
 
-from gpugauss.cuda import geometry
+from gpugauss._backends.cuda import geometry
 from tests.helpers import (
     BOUND,
     METHODS,

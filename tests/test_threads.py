@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import threads
-from gpugauss.cpu import backend as cpu_backend
-from gpugauss.cuda import launch
+from gpugauss._backends.cpu import backend as cpu_backend
+from gpugauss._backends.cuda import launch
+from gpugauss._util import threads
 from tests.helpers import assert_same, host, python
 
 
@@ -46,7 +46,7 @@ def test_a_retry_after_an_interrupt_adds_other_noise(machine, monkeypatch, captu
 
 INTERRUPTS = """
     import random, signal, time, numpy as np, gpugauss
-    from gpugauss import threads
+    from gpugauss._util import threads
     threads.cores = lambda: 4
     rng, x = gpugauss.default_rng(1, device="cpu"), np.zeros(1 << 19, "float32")
     rng.standard_normal(out=x)
@@ -81,7 +81,7 @@ def test_a_save_that_outlasts_the_script(tmp_path, suffix):
     path = tmp_path / f"z.{suffix}"
     python(f"""
         import time, concurrent.futures, gpugauss
-        from gpugauss.files import formats
+        from gpugauss._files import formats
         formats.BINARY_BLOCK_BYTES = 1 << 20
         a = gpugauss.default_rng(1, device="cpu").lazy_normal(size=600_000, method="inverse-cdf")
         pool = concurrent.futures.ThreadPoolExecutor(1)

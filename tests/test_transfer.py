@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import threads
-from gpugauss.cuda import transfer
+from gpugauss._backends.cuda import transfer
+from gpugauss._util import threads
 from tests.helpers import assert_same, host, pool_growth
 
 

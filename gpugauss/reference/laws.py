@@ -8,8 +8,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpugauss import dtypes
-from gpugauss.dtypes import HostArray
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import HostArray
 from gpugauss.reference.rounding import uniform_ends
 
 # Up to so many rows and columns in its factor, a multivariate sample is an ordered sum.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpugauss import dtypes, forks
-from gpugauss.dtypes import UINT64, HostArray
+from gpugauss._util import dtypes, forks
+from gpugauss._util.dtypes import UINT64, HostArray
 
 Words = NDArray[np.uint64]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpugauss.dtypes import Dtype, HostArray
+from gpugauss._util.dtypes import Dtype, HostArray
 
 
 def rounded_up(x: ArrayLike, dtype: Dtype) -> HostArray:

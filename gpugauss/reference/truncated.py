@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gpugauss import dtypes, forks
-from gpugauss.dtypes import HostArray
+from gpugauss._util import dtypes, forks
+from gpugauss._util.dtypes import HostArray
 from gpugauss.reference.methods import Words, checked, open_unit
 from gpugauss.reference.rounding import rounded_down, rounded_up
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gpugauss import cli
+from gpugauss import _cli as cli
 
 
 @pytest.fixture

@@ -12,9 +12,11 @@ import pytest
 from scipy import stats
 
 import gpugauss
-from gpugauss import cli
-from gpugauss.quality import parity, picture, survey
-from gpugauss.quality.curves import Curves
+from gpugauss import _cli as cli
+from gpugauss._check import survey
+from gpugauss._cli import parity
+from gpugauss._cli.charts import picture
+from gpugauss._cli.charts.curves import Curves
 from tests.helpers import words_of
 from tests.quality.samplers import right
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.quality import lines
+from gpugauss._cli.reading import lines
 from tests.quality.samplers import columns_of_ar1, right
 
 VALUES = right(300)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpugauss.quality import irwin_hall, sums
-from gpugauss.quality.expected import Hypothesis, expected
-from gpugauss.quality.rounding import Rounding
-from gpugauss.quality.tally import BINS, bin_of
+from gpugauss._check import irwin_hall, sums
+from gpugauss._check.expected import Hypothesis, expected
+from gpugauss._check.rounding import Rounding
+from gpugauss._check.tally import BINS, bin_of
 
 NORMAL = Hypothesis(0.0, 1.0, Rounding())
 

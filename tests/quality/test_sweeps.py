@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpugauss.cuda import source
+from gpugauss._backends.cuda import source
 from tests.helpers import BOUND, host
 
 SOURCE = source.inlined("box_muller.cuh") + Path(__file__).with_name("sweep.cuh").read_text()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss.quality import repeats, survey
-from gpugauss.quality import tally as tally_module
-from gpugauss.quality.tally import BINS, ZERO_BIN
+from gpugauss._check import repeats, survey
+from gpugauss._check import tally as tally_module
+from gpugauss._check.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host, pool_growth
 from tests.quality.samplers import columns_of_ar1, right, with_a_column_twice, with_a_copy
 

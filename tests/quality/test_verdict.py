@@ -9,13 +9,13 @@ import pytest
 from scipy import stats
 
 import gpugauss
-from gpugauss.quality import verdict
-from gpugauss.quality.chunks import Chunk
-from gpugauss.quality.expected import Hypothesis, expected
+from gpugauss._check import verdict
+from gpugauss._check.chunks import Chunk
+from gpugauss._check.expected import Hypothesis, expected
+from gpugauss._check.rounding import Rounding
+from gpugauss._check.survey import Survey
+from gpugauss._check.tally import Tally
 from gpugauss.quality.report import FALSE_ALARM_RATE, THRESHOLD
-from gpugauss.quality.rounding import Rounding
-from gpugauss.quality.survey import Survey
-from gpugauss.quality.tally import Tally
 from tests.helpers import METHODS, REAL_DTYPES
 from tests.quality import samplers
 from tests.quality.samplers import right

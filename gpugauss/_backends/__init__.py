@@ -1,0 +1,1 @@
+"""The devices. Each fills an array with the values of a job."""

@@ -1,0 +1,103 @@
+"""How a fill's threads share its runs, and how they address operands that have strides."""
+
+import math
+import operator
+from typing import NamedTuple
+
+from gpugauss._backends.cuda.variants import BLOCK_BITS, Layout
+from gpugauss._backends.job import merged
+from gpugauss._distributions.recipes import Recipe
+from gpugauss._util.dtypes import Dtype, Shape
+
+# Rows in a segment, by the bit length of the number of vectors. More rows spread the cost of a
+# thread's first jump, and fewer leave enough blocks to fill the GPU.
+ROWS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
+
+_NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit an int.
+
+Operand = tuple[Dtype, Shape, Shape]  # an array's dtype, shape and strides
+
+
+class Teams(NamedTuple):
+    rows: int  # in a segment
+    segments: int  # in a run
+    bits: int  # A team has 2^bits threads.
+    blocks: int
+
+
+def most_rows(recipe: Recipe, reads_much: bool) -> int:
+    """Blocks that work close together suit the memory best, and most of all when they also read."""
+    return (4 if reads_much else 64) * (2 if recipe.element.itemsize == 8 else 1)
+
+
+def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rows: int) -> Teams:
+    """Share out runs of this length. With None for their number, teams have the one size."""
+    vectors = -(-length // vector)
+    rows, bits = min(ROWS[(vectors * (runs or 1)).bit_length()], most_rows), most_bits
+    if runs:
+        fewest = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
+        bits = min(max((vectors // rows).bit_length() - 1, fewest), most_bits)
+    segments = -(-vectors // (rows << bits))
+    blocks = -(-((runs or 1) * segments << bits) >> BLOCK_BITS)
+    return Teams(-(-vectors // (segments << bits)), segments, bits, blocks)
+
+
+class Addressing(NamedTuple):
+    layout: Layout
+    grid: tuple[int, ...]  # the fields of the kernels' Grid
+    strides: tuple[tuple[int, ...], ...]  # of the output, then each parameter; () if it has none
+
+
+def _steps(operand: Operand, unit: int) -> tuple[int, ...]:
+    """Return the strides in elements of `unit` bytes, with 0 where the array broadcasts."""
+    _, shape, strides = operand
+    axes = zip(strides, shape, strict=True)
+    return tuple(stride // unit if extent > 1 else 0 for stride, extent in axes)
+
+
+def addressing(
+    recipe: Recipe,
+    shape: Shape,
+    out: Operand | None,
+    parameters: tuple[Operand | None, ...],
+    vector: int,
+    team_bits: int,
+    may_shift: bool,
+    has_head: bool,
+) -> Addressing:
+    """Describe a fill with strided operands. None stands for a dense output or a scalar."""
+    row = recipe.trailing or recipe.law.row
+    shape += row
+    steps = {
+        place: _steps(parameter, parameter[0].itemsize) + (0,) * len(row)
+        for place, parameter in enumerate(parameters)
+        if parameter
+    }
+    if out:  # A complex element is an axis of two parts.
+        steps[-1] = (*_steps(out, recipe.element.itemsize), 1)[: len(shape)]
+    axes = merged(shape, *steps.values()) or [(1,) * (1 + len(steps))]
+    extents, *columns = zip(*axes, strict=True)
+    strides = dict(zip(steps, columns, strict=True))
+
+    grid: list[int] = []
+    leap = vector << team_bits
+    for extent in extents[:-1]:
+        leap, digit = divmod(leap, extent)
+        grid += extent, digit
+    grid += extents[-1], leap
+
+    inner = {place: column[0] if column[0] in (0, 1) else -1 for place, column in strides.items()}
+    reaches = (sum(map(abs, map(operator.mul, extents, column))) for column in columns)
+    crossings = 0
+    if len(extents) > 1 and (has_head or extents[0] % vector):
+        crossings = 1 if len(extents) == 2 and extents[0] >= vector - 1 else 2
+    layout = Layout(
+        may_shift=may_shift,
+        axes=len(extents),
+        wide=max(math.prod(shape), *reaches) > _NARROW_INDEX_LIMIT,
+        crossings=crossings,
+        out_inner=inner.get(-1),
+        parameters=tuple(p and (p[0], inner[place]) for place, p in enumerate(parameters)),
+    )
+    places = range(-1, len(parameters))
+    return Addressing(layout, tuple(grid), tuple(strides.get(place, ()) for place in places))

@@ -1,0 +1,214 @@
+"""The only module that calls CuPy. Work goes to CuPy's current stream, on the current device.
+
+A CUDA stream is called a queue here, to keep it apart from the stream of random words.
+"""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpugauss._backends.cuda import driver
+from gpugauss._backends.cuda.graphs import CaptureError, torch_is_capturing
+from gpugauss._util import threads
+from gpugauss._util.dtypes import Array, Dtype, HostArray, Shape
+
+Queue = Any
+Kernel = Callable[..., None]  # of a grid, a block and the arguments
+
+# Even CUDA's own log1p and erfc leave products that the compiler could fuse in one loop and not
+# in another, and a value must not depend on the loop that computed it.
+COMPILE_OPTIONS = ("--fmad=false",)
+
+OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+NO_DEVICE = 100  # cudaErrorNoDevice
+INITIALIZATION_ERROR = 3  # cudaErrorInitializationError, as after a fork
+_CAPTURE_IMPLICIT = 906  # cudaErrorStreamCaptureImplicit
+_PER_THREAD = 2  # cudaStreamPerThread
+_WAIT_EXTERNAL = 1  # cudaEventWaitExternal
+_LOADS_IN_CAPTURE = 12030  # the first driver that can load a kernel during a capture
+
+
+class _Handle:
+    """A bare cudaStream_t, in the protocol that CuPy takes foreign streams by."""
+
+    def __init__(self, pointer: int) -> None:
+        self._pointer = pointer
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._pointer
+
+
+class _Entered:
+    """This thread works on one device, and harms no capture that is open on another queue."""
+
+    def __init__(self, runtime: Any, index: int) -> None:
+        self._runtime, self._index = runtime, index
+        self._mode = driver.relaxed_cell()
+
+    def __enter__(self) -> None:
+        self._outer = self._runtime.getDevice()
+        if self._outer != self._index:
+            self._runtime.setDevice(self._index)
+        driver.mode_exchanger()(self._mode)
+
+    def __exit__(self, *_: object) -> None:
+        driver.mode_exchanger()(self._mode)
+        # A new thread starts on device 0, and going back there would make a context on it.
+        if self._outer != self._index and not threads.is_helper():
+            self._runtime.setDevice(self._outer)
+
+
+class Cuda:
+    """CuPy, and what it says of the machine."""
+
+    def __init__(self) -> None:
+        import cupy
+
+        self._cupy = cupy
+        self._runtime = cupy.cuda.runtime
+        self.version: str = cupy.__version__
+        self.current_device: Callable[[], int] = self._runtime.getDevice
+        self.device_count: Callable[[], int] = self._runtime.getDeviceCount
+
+    def capability(self, index: int) -> tuple[int, int]:
+        properties = self._runtime.getDeviceProperties(index)
+        return properties["major"], properties["minor"]
+
+
+class Gpu(Cuda):
+    """One device."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.index = index
+        self.forked = False  # whether this process is a child of the one that started CUDA
+        self.array_type: Any = self._cupy.ndarray
+        self.empty: Callable[[Shape, Dtype], Array] = self._cupy.ndarray
+        self.current_queue: Callable[[], Queue] = functools.partial(
+            self._cupy.cuda.get_current_stream, index
+        )
+        self.handle_is_capturing: Callable[[int], bool] = self._runtime.streamIsCapturing
+        self.foreign_queue = functools.lru_cache(maxsize=64)(self._wrap_queue)
+
+    def entered(self) -> _Entered:
+        """Return the context for anything that may allocate, wait or load a kernel."""
+        return _Entered(self._runtime, self.index)
+
+    def describe(self) -> dict[str, str]:
+        properties = self._runtime.getDeviceProperties(self.index)
+        return {
+            "name": properties["name"].decode(),
+            "compute capability": "{}.{}".format(*self.capability(self.index)),
+            "memory": f"{properties['totalGlobalMem'] / 2**30:.1f} GiB",
+            "CuPy": self.version,
+            "NVRTC": "{}.{}".format(*self._cupy.cuda.nvrtc.getVersion()),
+        }
+
+    def admit_load(self) -> None:
+        if self._runtime.driverGetVersion() < _LOADS_IN_CAPTURE and self.sees_capture():
+            raise CaptureError(
+                "it needs a new kernel, which a driver before CUDA 12.3 cannot load now;"
+                " make the same call once before the capture"
+            )
+
+    def compile(self, source: str, name: str) -> Kernel:
+        """Return the loaded function itself, which skips RawKernel's look-up on every launch."""
+        with self.entered():
+            self.admit_load()
+            kernel: Kernel = self._cupy.RawKernel(source, name, COMPILE_OPTIONS).kernel
+        return kernel
+
+    # Memory
+
+    def upload(self, host: HostArray, wait: bool = False) -> Array:
+        """Copy to the device. Unless it waits, nothing may change `host` afterwards."""
+        return self._cupy.array(host, order="C", blocking=wait)
+
+    def download(self, array: Array) -> HostArray:
+        return array.get()  # type: ignore[no-any-return]
+
+    def wrap(
+        self,
+        pointer: int,
+        shape: Shape,
+        dtype: Dtype,
+        strides: Shape | None,
+        owner: object,
+        device: int = -1,
+    ) -> Array:
+        """View memory that `owner` keeps alive. CUDA is asked for its device if none is given."""
+        cuda = self._cupy.cuda
+        memory = cuda.UnownedMemory(pointer, 0, owner, device if pointer else self.index)
+        return self._cupy.ndarray(shape, dtype, cuda.MemoryPointer(memory, 0), strides)
+
+    def from_dlpack(self, capsule: object) -> Array:
+        return self._cupy.from_dlpack(capsule)
+
+    def pinned(self, size: int) -> HostArray:
+        return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
+
+    def is_pinned(self, address: int) -> bool:
+        return bool(
+            self._runtime.pointerGetAttributes(address).type == self._runtime.memoryTypeHost
+        )
+
+    def copy_to_host(self, array: Array, host: HostArray) -> None:
+        """Copy between contiguous arrays, and wait."""
+        queue, runtime = self.current_queue(), self._runtime
+        try:
+            runtime.memcpyAsync(
+                host.ctypes.data, array.data.ptr, host.nbytes, runtime.memcpyDeviceToHost, queue.ptr
+            )
+        finally:  # An interrupt must not leave the copy running.
+            queue.synchronize()
+
+    def mix(self, z: Array, factor: Array, mean: Array, out: Array) -> None:
+        """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""
+        product = self._cupy.matmul(z, factor.T).reshape(out.shape)
+        if out.dtype == product.dtype:
+            self._cupy.add(product, mean, out=out)
+        else:
+            product += mean
+            out[...] = product
+
+    # Queues
+
+    def identity(self, queue: Queue) -> tuple[int, int]:
+        """Return what tells queues apart. One handle names every thread's own default stream."""
+        return queue.ptr, threading.get_ident() if queue.ptr == _PER_THREAD else 0
+
+    def new_queue(self) -> Queue:
+        return self._cupy.cuda.Stream(non_blocking=True)
+
+    def _wrap_queue(self, pointer: int) -> Queue:
+        return self._cupy.cuda.Stream.from_external(_Handle(pointer))
+
+    def is_capturing(self, queue: Queue) -> bool | None:
+        """Return None for the null stream while a stream that it would wait for captures."""
+        try:
+            return self.handle_is_capturing(queue.ptr)
+        except self._runtime.CUDARuntimeError as error:
+            if error.status == _CAPTURE_IMPLICIT:
+                return None
+            raise
+
+    def sees_capture(self) -> bool:
+        """Return whether CuPy's or PyTorch's current queue is in a capture, or held up by one."""
+        return self.is_capturing(self.current_queue()) is not False or torch_is_capturing()
+
+    def new_event(self) -> Any:
+        return self._cupy.cuda.Event(disable_timing=True)
+
+    def order(self, first: Queue, then: Queue) -> None:
+        then.wait_event(first.record(self.new_event()))
+
+    def wait_in_graph(self, queue: Queue, event: Any) -> None:
+        """Make each replay of the graph being captured wait for the event's latest record."""
+        self._runtime.streamWaitEvent(queue.ptr, event.ptr, _WAIT_EXTERNAL)
+
+    def synchronize(self) -> None:
+        """Wait for the whole device. This destroys any open capture, whatever its mode."""
+        self._runtime.deviceSynchronize()

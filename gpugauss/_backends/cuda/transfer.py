@@ -1,0 +1,79 @@
+"""Filling host arrays of any size from the GPU, through a few small buffers."""
+
+import collections
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gpugauss._backends.cuda.gpu import Gpu
+from gpugauss._backends.job import Blocks, Job, block_of
+from gpugauss._util import threads
+from gpugauss._util.dtypes import Array, HostArray
+
+BUFFER_BYTES = 4 << 20
+MOST_LANES = 8  # Enough threads to take a fresh array's page faults at the speed of the bus.
+PINNED_BUFFER_BYTES = 32 << 20  # The bus then takes far longer for a block than Python does.
+
+
+class _Lane:
+    """A queue, with a buffer at each end of the bus. Lanes overlap each other's work."""
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        self._gpu = gpu
+        self.queue = gpu.new_queue()
+        with self.queue:
+            self.device = gpu.empty((size,), np.dtype(np.uint8))
+
+    @functools.cached_property
+    def pinned(self) -> HostArray:
+        return self._gpu.pinned(self.device.size)
+
+
+class Transfer:
+    def __init__(self, gpu: Gpu, fill: Callable[[Job, Array], None]) -> None:
+        self._gpu = gpu
+        self._fill = fill
+        # Kept between calls: pinning is slow, and CuPy's pool holds memory apart for each queue.
+        self._idle: dict[int, list[_Lane]] = collections.defaultdict(list)  # by size
+
+    def _lane(self, size: int) -> _Lane:
+        try:
+            return self._idle[size].pop()
+        except IndexError:
+            return _Lane(self._gpu, size)
+
+    def _is_pinned(self, out: HostArray) -> bool:
+        ends = (out.ctypes.data, out.ctypes.data + out.nbytes - 1)
+        return out.flags.c_contiguous and all(map(self._gpu.is_pinned, ends))
+
+    def fill(self, job: Job, out: HostArray) -> None:
+        """Return when the values are in `out`."""
+        gpu = self._gpu
+        if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
+            gpu.current_queue().synchronize()  # The lanes' queues do not wait for this one.
+        element_bytes = job.recipe.values * job.recipe.element.itemsize
+        is_pinned = self._is_pinned(out)
+        size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
+        blocks = Blocks(job.shape, size // element_bytes)
+
+        def move(number: int) -> None:
+            index = blocks[number]
+            part = block_of(out, index)
+            with gpu.entered():
+                lane = self._lane(size)
+                with lane.queue:
+                    made = gpu.wrap(
+                        lane.device.data.ptr, part.shape, part.dtype, None, lane, gpu.index
+                    )
+                    self._fill(job.part(index), made)
+                    if is_pinned:
+                        gpu.copy_to_host(made, part)
+                    else:
+                        staged = np.ndarray(part.shape, part.dtype, lane.pinned)
+                        gpu.copy_to_host(made, staged)
+                        part[...] = staged
+            self._idle[size].append(lane)
+
+        lanes = 2 if is_pinned else min(max(threads.cores(), 2), MOST_LANES)
+        threads.for_each(len(blocks), move, lanes)

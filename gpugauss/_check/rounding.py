@@ -1,0 +1,152 @@
+"""The values that samples can take: those of a dtype, or those that a printed number can."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
+
+_MOST_DIGITS = 14  # With more, a number is as good as unrounded.
+_TELLING_VALUES = 4096  # Distinct ones are enough to show how a file was rounded.
+_FEWEST_VALUES = 30  # Fewer distinct ones may be round by a fault, so only their spelling counts.
+_EVIDENCE = 10  # the log-odds that a narrow dtype must win by, and twice that if also printed
+
+
+class Rounding(NamedTuple):
+    """To a dtype, and then perhaps to some digits in print."""
+
+    dtype: Dtype = FLOAT64
+    decimals: int | None = None  # as in %.3f
+    digits: int | None = None  # as in %.3g
+    is_widened: bool = False  # whether the values are held as float64 all the same
+
+    @property
+    def held(self) -> Dtype:
+        is_printed = self.decimals is not None or self.digits is not None
+        return FLOAT64 if self.is_widened or is_printed else self.dtype
+
+    def __str__(self) -> str:
+        if self.decimals is not None:
+            printed = f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
+        elif self.digits is not None:
+            printed = f"{self.digits} significant digit{'s' * (self.digits != 1)}"
+        else:
+            return self.dtype.name
+        return printed if self.dtype == FLOAT64 else f"{self.dtype} and then {printed}"
+
+    @np.errstate(all="ignore")
+    def __call__(self, exact: HostArray) -> HostArray:
+        """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
+        x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
+        if self.decimals is not None:
+            return np.round(x, self.decimals)
+        if self.digits is None:
+            return x
+        places = self.digits - 1 - np.floor(np.log10(np.maximum(abs(x), 1e-290)))
+        up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+        rounded: HostArray = np.rint(x * up / down) * down / up
+        return rounded
+
+    def step(self, near: float) -> float:
+        """Return the distance between neighbouring values near one, to within a factor of 2."""
+        distances = 2.0 ** np.arange(-1074, 1023)
+        centre = self(np.array([abs(near)]))
+        moves = self(centre + distances) - centre
+        return float(moves[moves > 0].min(initial=math.inf))
+
+
+def _is_near(left: HostArray, right: HostArray) -> HostArray:
+    return np.isclose(left, right, 2e-15, 0)
+
+
+def _prints_as(values: HostArray, dtype: Dtype) -> bool:
+    """Return whether each value is one of the dtype's, in full or in its shortest digits."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(dtype)
+    single = narrow.astype(np.float32)
+    if np.allclose(single.astype(np.float64), values, 1e-14, 0):
+        return True
+    spellings = [single, *([narrow] if dtype == FLOAT16 else [])]
+    return any(_is_near(form.astype(str).astype(np.float64), values).all() for form in spellings)
+
+
+def _formats(numbers: Iterable[Decimal]) -> list[Rounding]:
+    """Return the two formats with the fewest digits that could have written these numbers."""
+    spellings = [number.as_tuple() for number in numbers if number.is_finite()]
+    digits = max(len(spelling.digits) for spelling in spellings)
+    decimals = max(0, *(-int(spelling.exponent) for spelling in spellings))
+    if digits > _MOST_DIGITS or decimals > 290:
+        return []
+    return [Rounding(decimals=decimals), Rounding(digits=digits)]
+
+
+def _may_be_bfloat16(values: HostArray, formats: Sequence[Rounding]) -> bool:
+    """Tell roughly, without the library for that dtype, which is slow to load."""
+    fractions, exponents = np.frexp(values)
+    nearest = np.ldexp(np.rint(fractions * 256) / 256, exponents)
+    return any(np.isclose(f(nearest), values, 1e-6, 0).mean() > 0.5 for f in (Rounding(), *formats))
+
+
+def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Rounding]:
+    yield from formats
+    coarsest = [named("bfloat16")] if _may_be_bfloat16(values, formats) else []
+    for dtype in *coarsest, FLOAT16, FLOAT32:
+        if _prints_as(values, dtype):
+            yield Rounding(dtype)
+        for narrowed in (printed._replace(dtype=dtype) for printed in formats):
+            # A power of ten may be the print of the dtype's next value up, and not of its nearest.
+            nearest, above = narrowed(values), narrowed(values * (1 + 2.0**-8))
+            if (_is_near(nearest, values) | _is_near(above, values)).all():
+                yield narrowed
+
+
+def _intervals(rounding: Rounding, values: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the middle and the length of the interval that rounds to each value."""
+    centres = rounding(values)
+    margin = abs(centres) * 2e-15
+    sides = np.array([[-1.0], [1.0]])
+    inside, outside = np.full((2, values.size), -1074.0), np.full((2, values.size), 1000.0)
+    for _ in range(36):  # A bisection of the distance's logarithm, on each side.
+        middle = (inside + outside) / 2
+        is_same = abs(rounding(centres + sides * 2.0**middle) - centres) <= margin
+        inside, outside = np.where(is_same, middle, inside), np.where(is_same, outside, middle)
+    below, above = 2.0**inside
+    return centres + (above - below) / 2, below + above
+
+
+def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
+    """Return the rounding most likely to have given these values, some of which were such texts."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    written = [number for number in map(Decimal, texts) if number.is_finite()]
+    if not written:
+        return Rounding()
+    kept = np.s_[:: -(-distinct.size // _TELLING_VALUES)]
+    distinct, counts = distinct[kept], counts[kept]
+    if distinct.size >= _FEWEST_VALUES:  # They may have been rounded before they were printed.
+        written = [Decimal(repr(value)).normalize() for value in distinct.tolist()]
+    formats = _formats(written)
+    if not distinct.any():
+        return formats[0] if formats else Rounding()
+    counts, distinct = counts[distinct != 0], distinct[distinct != 0]  # Some samplers give zeros.
+
+    @np.errstate(all="ignore")
+    def support(rounding: Rounding) -> float:
+        middles, widths = _intervals(rounding, distinct)
+        mean = np.average(distinct, weights=counts)
+        deviation = np.sqrt(np.average((distinct - mean) ** 2, weights=counts)) or np.inf
+        likelihood = float(counts @ (np.log(widths) - ((middles - mean) / deviation) ** 2 / 2))
+        is_narrow, is_printed = rounding.dtype != FLOAT64, rounding.held == FLOAT64
+        return likelihood - _EVIDENCE * is_narrow * (1 + is_printed)
+
+    return max(_candidates(distinct, formats), key=support, default=Rounding())
+
+
+def of_held(values: HostArray) -> Rounding:
+    """Return the rounding of an array that begins so. float32 values are often held as float64."""
+    with np.errstate(over="ignore"):
+        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
+    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)

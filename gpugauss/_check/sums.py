@@ -1,0 +1,74 @@
+"""P-values for a sum of independent terms with a known law.
+
+Fourth powers have such long tails that the normal approximation to their sum raises many times
+too many alarms, even at 10^4 terms. So short sums take their law by convolution, and long ones
+from the gamma law with the same first three moments.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, stats
+
+from gpugauss._util.dtypes import HostArray
+
+MOST_CONVOLVED = 1 << 15
+_POINTS = 1 << 16
+_NEGLIGIBLE = 1e-15  # a probability, or the noise of the transform
+
+
+class Term(NamedTuple):
+    """A discrete law."""
+
+    values: HostArray
+    shares: HostArray
+
+    @property
+    def mean(self) -> float:
+        return float((self.values * self.shares).sum())
+
+    def central_moment(self, order: int) -> float:
+        return float((math.prod([self.values - self.mean] * order) * self.shares).sum())
+
+    def times_another(self) -> "Term":
+        """Return the law of the product of two such terms, from a coarse copy of this one."""
+        starts = np.arange(0, self.values.size, 128)
+        shares = np.add.reduceat(self.shares, starts)
+        values = np.add.reduceat(self.values * self.shares, starts)[shares > 0] / shares[shares > 0]
+        shares = shares[shares > 0]
+        # Merging loses a little variance, which must be given back.
+        ratio = self.central_moment(2) / Term(values, shares).central_moment(2)
+        values = self.mean + (values - self.mean) * math.sqrt(ratio)
+        return Term(np.outer(values, values).ravel(), np.outer(shares, shares).ravel())
+
+
+def _convolved_tails(term: Term, count: int, excess: float) -> tuple[float, float]:
+    possible = term.shares > _NEGLIGIBLE
+    values, shares = term.values[possible] - term.mean, term.shares[possible]
+    reach = 10 * math.sqrt(count * term.central_moment(2)) + abs(values).max()
+    step = 2 * reach / _POINTS
+    # Splitting each share between the two nearest points keeps the mean.
+    points, nearness = np.divmod(values / step, 1)
+    points = points.astype(np.intp)
+    single = np.bincount(points % _POINTS, shares * (1 - nearness), _POINTS)
+    single += np.bincount((points + 1) % _POINTS, shares * nearness, _POINTS)
+    total = fft.fftshift(fft.irfft(fft.rfft(single) ** count)).clip(0)
+    places = np.arange(_POINTS) - _POINTS // 2 - excess / step
+    return float(total[places <= 1].sum()), float(total[places >= -1].sum())
+
+
+def two_sided(lower: float, upper: float) -> float:
+    return min(1.0, 2 * min(float(lower), float(upper)))
+
+
+def p_value(term: Term, count: int, total: float) -> float:
+    """Return the two-sided p-value of `total` as a sum of `count` terms."""
+    excess = total - count * term.mean
+    if count <= MOST_CONVOLVED:
+        return two_sided(*_convolved_tails(term, count, excess))
+    variance = term.central_moment(2)
+    skew = term.central_moment(3) / variance**1.5 / math.sqrt(count)
+    score = excess / math.sqrt(count * variance)
+    # SciPy's upper tail is 1 - cdf for a negative skew, so take both as lower tails.
+    return two_sided(stats.pearson3.cdf(score, skew), stats.pearson3.cdf(-score, -skew))

@@ -1,0 +1,204 @@
+"""What one pass over the samples keeps, and that pass in NumPy. kernels/reduce.cuh is its twin.
+
+A sample's score is z = (x - loc) / scale. Bins are 1/256 wide and closed at the end further from
+zero, so a value of exactly 4 is not "past 4". Zero has a bin to itself, as has all beyond 8 on
+each side.
+"""
+
+import abc
+import collections
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugauss._backends.job import Blocks
+from gpugauss._check import repeats
+from gpugauss._check.chunks import Chunk
+from gpugauss._util import dtypes, threads
+from gpugauss._util.dtypes import Array, Dtype, HostArray
+
+SIGMAS = 8
+BINS_PER_SIGMA = 256
+ZERO_BIN = SIGMAS * BINS_PER_SIGMA + 1
+BINS = 2 * ZERO_BIN + 1
+SUMS = 6
+LARGEST_SCORE = 2.0**20  # Scores are clamped to it, which keeps fourth powers finite.
+MOST_AXES = 64
+MOST_CARRIED = 1 << 18  # samples that wait, for each axis, for their neighbours in a later chunk
+
+_BLOCK = 1 << 16  # With its temporaries, a block stays in cache.
+
+
+class Scorer(NamedTuple):
+    """The map from samples to scores. Both constants are exact in the working precision."""
+
+    loc: float
+    inverse_scale: float
+    working: Dtype
+
+    @classmethod
+    def of(cls, loc: float, scale: float, dtype: Dtype) -> "Scorer":
+        working = dtypes.working(dtype)
+        return cls(float(working.type(loc)), float(working.type(1 / scale)), working)
+
+    def __call__(self, values: HostArray) -> HostArray:
+        z: HostArray = values.astype(self.working)
+        z -= self.loc
+        z *= self.inverse_scale
+        return z
+
+
+def bin_of(z: HostArray, per_sigma: int = BINS_PER_SIGMA) -> HostArray:
+    zero_bin = SIGMAS * per_sigma + 1
+    steps = np.abs(z)
+    steps *= per_sigma
+    np.ceil(steps, out=steps)
+    np.clip(steps, 0, zero_bin, out=steps)
+    np.copysign(steps, z, out=steps)
+    steps += zero_bin
+    bins: HostArray = steps.astype(np.intp)
+    return bins
+
+
+class Tally(NamedTuple):
+    counts: HostArray  # of finite samples in each bin
+    non_finite: int  # These enter the sums as z = 0.
+    sums: HostArray  # With y = z^2 - 1 and ' for the previous sample: z, y, zy, yy, z'z and y'y.
+    repeats: int  # windows that were seen before
+    largest: float = 0  # of the scores' sizes
+    # For each axis but the last: the pairs of neighbours along it, and their z'z and y'y.
+    axes: Mapping[int, tuple[int, float, float]] = {}
+
+    @property
+    def finite(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def finite_sums(self) -> HostArray:
+        """The sums of z, y, zy and yy over the finite samples."""
+        sums: HostArray = self.sums[:4] + self.non_finite * np.array([0, 1, 0, -1])
+        return sums
+
+
+class Reducer(abc.ABC):
+    """Tallies consecutive chunks."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._seen = 0
+        self._pairs: collections.Counter[int] = collections.Counter()
+        self._carried: dict[int, tuple[int, Array]] = {}  # the first one's place, and the samples
+
+    @abc.abstractmethod
+    def _add_values(self, values: Array, row: int) -> None: ...
+
+    @abc.abstractmethod
+    def _add_pairs(self, axis: int, earlier: Array, later: Array) -> None: ...
+
+    @abc.abstractmethod
+    def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
+        """Return the counts, with the non-finite last; sums; prints; largest; and axes' sums."""
+
+    def _pair(self, axis: int, earlier: Array, later: Array) -> None:
+        if count := min(earlier.size, later.size):
+            self._pairs[axis] += count
+            self._add_pairs(axis, earlier[:count], later[:count])
+
+    def add(self, chunk: Chunk) -> None:
+        values, start = chunk.values, self._seen
+        self._seen += values.size
+        self._add_values(values, chunk.row if chunk.row < values.size else 0)
+        for axis, lag in chunk.lags.items():
+            self._pair(axis, values, values[lag:])
+            place, carried = self._carried.get(axis, (-lag, values[:0]))
+            ahead = place + lag - start  # where in this chunk their neighbours begin
+            self._pair(axis, carried[max(-ahead, 0) :], values[max(ahead, 0) :])
+            if ahead + carried.size <= values.size:
+                first = max(values.size - lag, 0)
+                self._carried[axis] = start + first, values[first : first + MOST_CARRIED].copy()
+
+    def tally(self) -> Tally:
+        counts, sums, prints, largest, of_axes = self._totals()
+        axes = {axis: (n, of_axes[axis, 0], of_axes[axis, 1]) for axis, n in self._pairs.items()}
+        return Tally(counts[:BINS], int(counts[BINS]), sums, repeats.count(prints), largest, axes)
+
+
+def _dot(left: HostArray, right: HostArray) -> float:
+    return float(np.einsum("i,i", left, right))  # BLAS would start threads of its own.
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _scores(scorer: Scorer, values: HostArray) -> tuple[HostArray, int]:
+    """Return the clamped scores, and how many of the values are not finite."""
+    z = scorer(values)
+    if z.min() >= -LARGEST_SCORE and z.max() <= LARGEST_SCORE:
+        return z, 0
+    odd = ~np.isfinite(values)
+    z[odd] = 0
+    return z.clip(-LARGEST_SCORE, LARGEST_SCORE), int(odd.sum())
+
+
+class HostReducer(Reducer):
+    """The result does not depend on the number of threads."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        super().__init__(scorer)
+        self._counts = np.zeros(BINS + 1, np.int64)
+        self._sums = np.zeros(SUMS)
+        self._last = np.zeros(2)  # z and y
+        self._largest = 0.0
+        self._of_axes = np.zeros((MOST_AXES, 2))
+        self._prints = np.empty(0, np.uint64)
+
+    @staticmethod
+    def _reduce(z: HostArray, non_finite: int, counts: HostArray, sums: HostArray) -> HostArray:
+        """Write one block's counts and sums, and return z and y of its first and last values."""
+        counts[:] = np.bincount(bin_of(z), minlength=BINS + 1)
+        counts[ZERO_BIN] -= non_finite
+        counts[BINS] = non_finite
+        z = z.astype(np.float64, copy=False)
+        y = z * z
+        y -= 1
+        sums[:] = z.sum(), y.sum(), _dot(z, y), _dot(y, y), _dot(z[:-1], z[1:]), _dot(y[:-1], y[1:])
+        return np.array([[z[0], y[0]], [z[-1], y[-1]]])
+
+    def _add_values(self, values: HostArray, row: int) -> None:
+        blocks = Blocks(values.shape, _BLOCK)
+        counts = np.empty((len(blocks), BINS + 1), np.int64)
+        sums, ends = np.empty((len(blocks), SUMS)), np.empty((len(blocks), 2, 2))
+        far, anchors, largest = repeats.threshold(self._seen), {}, [self._largest]
+
+        def reduce(number: int) -> None:
+            (cut,) = blocks[number]
+            z, non_finite = _scores(self._scorer, values[cut])
+            ends[number] = self._reduce(z, non_finite, counts[number], sums[number])
+            largest.append(float((sizes := abs(z)).max()))
+            anchors[number] = cut.start + np.flatnonzero(sizes > far)
+
+        threads.for_each(len(blocks), reduce, threads.cores())
+        sums[:, -2:] += ends[:, 0] * np.vstack([self._last, ends[:-1, 1]])
+        self._last = ends[-1, 1]
+        self._counts += counts.sum(axis=0)
+        self._sums += sums.sum(axis=0)
+        kept = np.concatenate([anchors[number] for number in range(len(blocks))])
+        self._largest = max(largest)
+        for stride in filter(None, (1, row)):
+            found = repeats.fingerprints(values, kept, stride, repeats.CAPACITY - len(self._prints))
+            self._prints = np.concatenate([self._prints, found])
+
+    def _add_pairs(self, axis: int, earlier: HostArray, later: HostArray) -> None:
+        blocks = Blocks(earlier.shape, _BLOCK)
+        sums = np.empty((len(blocks), 2))
+
+        def reduce(number: int) -> None:
+            a, b = (
+                _scores(self._scorer, x[blocks[number]])[0].astype(float) for x in (earlier, later)
+            )
+            sums[number] = _dot(a, b), _dot(a * a - 1, b * b - 1)
+
+        threads.for_each(len(blocks), reduce, threads.cores())
+        self._of_axes[axis] += sums.sum(axis=0)
+
+    def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
+        return self._counts, self._sums, self._prints, self._largest, self._of_axes

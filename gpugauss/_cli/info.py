@@ -1,0 +1,33 @@
+"""gpugauss info"""
+
+import platform
+
+import gpugauss
+
+
+def facts() -> dict[str, str]:
+    import importlib.metadata
+
+    from gpugauss._backends.cuda import detect
+    from gpugauss._sequence import state
+    from gpugauss._util import threads
+
+    found = {
+        "gpugauss": f"{gpugauss.__version__} (stream version {state.VERSION})",
+        "Python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in ("NumPy", "SciPy", "ml_dtypes")},
+        "CPU threads": str(threads.cores()),
+    }
+    if driver := detect.driver_version():
+        found["driver"] = "CUDA {}.{}".format(*driver)
+    try:
+        backend = detect.open_backend(None)
+    except detect.NoGpuError as error:
+        return found | {"device": "cpu", "no GPU because": str(error)}
+    return found | {"device": backend.name} | backend.gpu.describe()
+
+
+def info() -> None:
+    """Show the device and versions, and why a GPU is not in use."""
+    for name, value in facts().items():
+        print(f"{name:20}{value}")

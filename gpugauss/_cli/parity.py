@@ -1,0 +1,30 @@
+"""Comparing what a GPU made with the NumPy reference."""
+
+import ml_dtypes
+import numpy as np
+
+from gpugauss._sequence import methods
+from gpugauss.lazy import LazyArray
+from gpugauss.quality.report import Result
+
+_WORDS = 1 << 21  # bounds the reference's work on a stretch
+_STRETCH = 1 << 18
+
+
+def against_reference(made: LazyArray, reference: LazyArray, scale: float, terms: int) -> Result:
+    """Return the largest difference, in sigmas, over the first and last stretches of two vectors.
+
+    Each may be off by the error bound, and each is then rounded to the dtype.
+    """
+    length = min(_STRETCH, 2 * _WORDS // terms, made.size)
+    limits = ml_dtypes.finfo(made.dtype)  # type: ignore[no-untyped-call]
+    spacing, least_step, largest = float(limits.eps), float(limits.smallest_subnormal), 0.0
+    for stretch in np.s_[:length], np.s_[-length:]:
+        ours, theirs = (
+            each.read(stretch, np.empty(length, each.dtype)).astype(np.complex128)
+            for each in (made, reference)
+        )
+        excess = (abs(ours - theirs) - spacing * abs(theirs) - least_step) / scale
+        largest = max(largest, float(np.nan_to_num(excess, nan=np.inf).clip(max=1e300).max()))
+    bound = methods.error_bound(made.dtype, terms)
+    return Result("distance from NumPy reference", largest, 2 * bound, is_limit=True)

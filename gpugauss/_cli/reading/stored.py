@@ -1,0 +1,121 @@
+"""Surveying samples that are in a file."""
+
+import contextlib
+import gzip
+import io
+import itertools
+import math
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from gpugauss._backends.cpu.backend import CPU
+from gpugauss._backends.job import Index
+from gpugauss._check import rounding, survey
+from gpugauss._check.chunks import Chunk
+from gpugauss._check.survey import Progress, Survey
+from gpugauss._cli.reading import text
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import COMPLEX, REAL, Dtype, HostArray, Shape
+
+ARRAY_SUFFIXES = (".npy", ".npz", ".bin")
+
+
+class TextOptions(NamedTuple):
+    column: str | None
+    skip: int
+    encoding: str
+
+
+class _Streamed(NamedTuple):
+    """An array in an open file, whose blocks are asked for in the order in which they lie there."""
+
+    file: IO[bytes]
+    shape: Shape
+    dtype: Dtype
+
+    def read(self, index: Index) -> HostArray:
+        size = math.prod(cut.stop - cut.start for cut in index) * self.dtype.itemsize
+        if len(data := self.file.read(size)) < size:
+            raise EOFError("it ends before its last value")
+        return np.frombuffer(data, self.dtype)
+
+
+def _npy(file: IO[bytes], path: Path) -> _Streamed:
+    """Read the header alone. Unlike `numpy.load`, this has no way to unpickle."""
+    npy = np.lib.format
+    try:
+        is_first = npy.read_magic(file) == (1, 0)
+        header = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    except ValueError as error:
+        raise EOFError(error) from None
+    shape, is_fortran, dtype = header
+    if dtype.hasobject:
+        raise ValueError(f"{path} holds pickled objects, which are never loaded")
+    return _Streamed(file, shape[::-1] if is_fortran else shape, dtype)
+
+
+def _raw(file: IO[bytes], path: Path, dtype: str | None) -> _Streamed:
+    if dtype is None:
+        raise ValueError(f"{path} does not say what it holds; give --dtype")
+    kind = dtypes.one_of(dtype, REAL + COMPLEX)
+    count, rest = divmod(path.stat().st_size, kind.itemsize)
+    if rest:
+        raise ValueError(f"{path} is no whole number of {kind} values")
+    return _Streamed(file, (count,), kind)
+
+
+@contextlib.contextmanager
+def opened_array(path: Path, dtype: str | None) -> Iterator[_Streamed]:
+    """Yield the array of a .npy file, of a .npz file that holds one, or of raw values."""
+    suffix = path.suffix.lower()
+    try:
+        with contextlib.ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if suffix == ".npz":
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                if len(names := archive.namelist()) != 1:
+                    raise ValueError(f"{path} holds {len(names)} arrays; save one alone")
+                file = stack.enter_context(archive.open(names[0]))
+            yield _raw(file, path, dtype) if suffix == ".bin" else _npy(file, path)
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole {suffix} file: {error}") from None
+
+
+@np.errstate(over="ignore")
+def _narrowed(chunk: Chunk, dtype: Dtype) -> Chunk:
+    """Give back a dtype's exact values, which their shortest digits only come near."""
+    return chunk._replace(values=chunk.values.astype(dtype, copy=False))
+
+
+def of_text(
+    path: Path, options: TextOptions, loc: float, scale: float, progress: Progress
+) -> Survey:
+    """Survey a text file, or standard input for the path "-"."""
+    is_stdin = str(path) == "-"
+    name = "standard input" if is_stdin else str(path)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        # A header in another encoding does no harm, and a number that is spoilt is an error.
+        raw = sys.stdin.buffer if is_stdin else opener(path, "rb")
+        with raw, io.TextIOWrapper(raw, options.encoding, "replace") as file:
+            reader = text.Reader(file, name, options.column, options.skip)
+            chunks = iter(reader)
+            first = next(chunks)
+            found = rounding.of_printed(first.values, reader.table.first_texts)
+            hypothesis = survey.hypothesis_for(loc, scale, found)
+            held = (_narrowed(chunk, found.held) for chunk in itertools.chain([first], chunks))
+            result = survey.of_chunks(held, hypothesis, CPU, progress)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{name} is not a whole .gz file: {error}") from None
+    except UnicodeError as error:
+        raise ValueError(f"{name} cannot be read ({error}); {text.ENCODING_ADVICE}") from None
+    notes = list(reader.notes())
+    if found != rounding.Rounding():
+        notes.append(f"The values are rounded to {found}, and the tests allow for that.")
+    return result._replace(notes=tuple(notes), is_text=True)

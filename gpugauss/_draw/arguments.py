@@ -1,0 +1,167 @@
+"""Checking a draw's size and parameters."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpugauss._backends.backend import Backend, Borrowed
+from gpugauss._distributions.laws import Law, Rule
+from gpugauss._draw import arrays
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import HostArray, Shape
+
+Size: TypeAlias = int | np.integer[Any] | Sequence[int] | None
+Parameter: TypeAlias = Any  # a number, a nested list, or an array of any library
+
+Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
+
+are_plain = frozenset((float, int)).issuperset  # takes the types of some parameters
+MAX_ELEMENTS = 1 << 62
+MAX_AXES = 32
+
+
+def checked_shape(size: Any) -> Shape:
+    try:
+        given = size
+        if type(size) is not tuple:
+            given = (
+                tuple(size) if np.iterable(size) and not isinstance(size, str | bytes) else (size,)
+            )
+        if bool in map(type, given):
+            raise TypeError
+        shape = tuple(map(operator.index, given))
+    except TypeError:
+        raise TypeError(f"size must be an integer or a tuple of integers, not {size!r}") from None
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"size has {len(shape)} axes, and the limit is {MAX_AXES}")
+    elements = 1
+    for extent in shape:
+        if extent < 0:
+            raise ValueError(f"size must not be negative, but is {size!r}")
+        elements *= extent or 1
+    if elements > MAX_ELEMENTS:
+        raise ValueError(f"size {size!r} is past the limit of 2^62 elements")
+    return shape
+
+
+def _hides_values(value: object, ma: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return isinstance(value, ma.MaskedArray) and ma.is_masked(value)
+    return not are_plain(map(type, value)) and any(_hides_values(item, ma) for item in value)
+
+
+def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
+    """View a number, a nested list or an array as an array of numbers."""
+    if (ma := sys.modules.get("numpy.ma")) and _hides_values(value, ma):
+        raise TypeError(f"{name} is a masked array; fill its masked elements first")
+    borrowed = arrays.borrow(value, name, backend)
+    if borrowed is None:
+        try:
+            host = np.asarray(value)
+            if host.dtype == object and not any(item is None for item in host.flat):
+                host = host.astype(np.float64)  # long integers, fractions and decimals
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"{name} must be a number or an array of numbers: {error}") from None
+        borrowed = Borrowed(host)
+    dtype = borrowed.array.dtype
+    if not (dtypes.is_real_number(dtype) or (complex_ok and dtype.kind == "c")):
+        raise TypeError(f"{name} must hold real numbers, not {dtype}")
+    return borrowed
+
+
+def host_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> HostArray:
+    """Return numbers on the host, waiting for a copy if they are on a GPU."""
+    borrowed = number_array(value, name, backend, complex_ok)
+    if isinstance(borrowed.array, np.ndarray):
+        return borrowed.array
+    with backend.session(None, [borrowed]):
+        backend.admit(f"{name} would have to be read back from the device")
+        return np.broadcast_to(
+            backend.to_host(arrays.compact(borrowed.array)), borrowed.array.shape
+        )
+
+
+def _parameter(borrowed: Borrowed) -> float | Borrowed:
+    array = borrowed.array
+    # Adding zero turns -0.0 into 0.0, which a cache could not tell it from.
+    return float(array) + 0.0 if isinstance(array, np.ndarray) and not array.ndim else borrowed
+
+
+def complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, float | Borrowed]:
+    if isinstance(loc, float | complex):
+        return float(loc.real), float(loc.imag)
+    whole = number_array(loc, "loc", backend, complex_ok=True)
+    if whole.array.dtype.kind != "c":
+        return _parameter(whole), 0.0
+    real, imag = whole._replace(array=whole.array.real), whole._replace(array=whole.array.imag)
+    return _parameter(real), _parameter(imag)
+
+
+def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
+    """Return the first values that break a rule. The kernels check device arrays, giving NaN."""
+    if Borrowed not in map(type, values):
+        return values if rule.broken(*values) else None
+    operands = [getattr(value, "array", value) for value in values]
+    for operand in operands:
+        if not isinstance(operand, float | np.ndarray):
+            return None
+    if rule.safe_up_to and dtypes.largest(operands[0].dtype) <= rule.safe_up_to:
+        return None
+    scan = np.nditer(
+        [operand if type(operand) is float else arrays.compact(operand) for operand in operands],
+        ["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=[np.float64] * len(operands),
+        casting="unsafe",
+        buffersize=1 << 15,
+    )
+    with np.errstate(all="ignore"):
+        for chunk in scan:
+            columns: Any = chunk if len(operands) > 1 else (chunk,)
+            if (broken := rule.broken(*columns)).any():
+                return [float(column[broken.argmax()]) for column in columns]
+    return None
+
+
+def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
+    values: dict[str, Any] = {}
+    shapes = {}
+    for name, value in zip(law.names, given, strict=True):
+        if type(value) is float or (type(value) is int and abs(value) < MAX_ELEMENTS):
+            value += 0.0
+        elif not isinstance(value, Borrowed):
+            value = _parameter(number_array(value, name, backend))
+        if isinstance(value, Borrowed):
+            shapes[name] = value.array.shape
+        values[name] = value
+    try:
+        distinct = set(shapes.values())
+        common = (
+            np.broadcast_shapes(*distinct) if len(distinct) > 1 else min(distinct, default=None)
+        )
+    except ValueError:
+        listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(f"the shapes of {listed} do not broadcast together") from None
+    for rule in law.rules:
+        if offender := _offender(rule, [values[name] for name in rule.names]):
+            found = ", ".join(f"{n}={v!r}" for n, v in zip(rule.names, offender, strict=True))
+            raise rule.error(f"{rule.message} ({found})")
+    return tuple(values.values()), common
+
+
+checked_numbers: Callable[..., Checked] = functools.lru_cache(maxsize=256)(_checked)
+
+
+def checked_parameters(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
+    """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
+    check = checked_numbers if are_plain(map(type, given)) else _checked
+    return check(law, given, backend)
+
+
+def check_broadcast(parameter_shape: Shape, shape: Shape) -> None:
+    pairs = zip(reversed(parameter_shape), reversed(shape), strict=False)
+    if len(parameter_shape) > len(shape) or any(given not in (1, full) for given, full in pairs):
+        raise ValueError(f"parameters of shape {parameter_shape} do not broadcast to size {shape}")

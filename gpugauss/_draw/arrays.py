@@ -1,0 +1,113 @@
+"""Taking the caller's arrays, of whichever library, as outputs and parameters."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpugauss._backends.backend import Backend, Borrowed
+from gpugauss._util import dtypes, tensors
+from gpugauss._util.dtypes import Array
+
+DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
+
+
+def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
+    torch = sys.modules["torch"]
+    tensors.require_plain(tensor, name)
+    if tensor.is_cuda:
+        borrowed = backend.borrow(tensor, name)
+    elif tensor.dtype == torch.bfloat16:
+        borrowed = Borrowed(
+            tensor.detach().view(torch.int16).numpy().view(dtypes.named(tensor.dtype))
+        )
+    else:
+        borrowed = Borrowed(tensor.detach().numpy())
+    return borrowed._replace(written=functools.partial(tensors.mark_written, tensor))
+
+
+def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
+    """View an array without copying it. Return None for anything that is not an array."""
+    if isinstance(array, np.ndarray):
+        return Borrowed(np.asarray(array), None, False, not array.flags.writeable)
+    if isinstance(array, np.generic):  # It may speak DLPack, but it is a number.
+        return None
+    if isinstance(array, backend.array_type):
+        return backend.borrow(array, name)
+    if tensors.is_tensor(array):
+        return _borrow_tensor(array, name, backend)
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+        # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
+        is_bfloat16 = getattr(array, "dtype", None) == "bfloat16"
+        host = np.asarray(array) if is_bfloat16 else np.from_dlpack(array)
+        return Borrowed(host, read_only=is_bfloat16 or not host.flags.writeable)
+    if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__"):
+        return backend.borrow(array, name)
+    return None
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Return whether the axes fail to nest. They nest in any slice or transpose of an array."""
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
+def borrow_out(out: Any, backend: Backend) -> Borrowed:
+    borrowed = borrow(out, "out", backend)
+    if borrowed is None:
+        raise TypeError(
+            "out must be a NumPy or CuPy array, a PyTorch tensor, or an array with"
+            f" __cuda_array_interface__ or DLPack, not {type(out).__name__}"
+        )
+    if borrowed.read_only:
+        raise ValueError(f"out is read-only (a {type(out).__name__})")
+    if borrowed.written:
+        tensors.require_writable(out)
+    array = borrowed.array
+    if not array.flags.c_contiguous and array.size and _overlaps_itself(array):
+        raise ValueError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")
+    return borrowed
+
+
+def compact(array: Array) -> Array:
+    """Return a view with one element along each axis that a broadcast has only repeated."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
+def address(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+
+
+def _bounds(array: Array) -> tuple[int, int]:
+    start = address(array)
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
+    reaches = [
+        stride * (extent - 1) for stride, extent in zip(array.strides, array.shape, strict=True)
+    ]
+    low = start + sum(reach for reach in reaches if reach < 0)
+    return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
+
+
+def _cells(array: Array) -> tuple[Any, ...]:
+    strides = [
+        stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
+    ]
+    return address(array), array.itemsize, array.shape, strides
+
+
+def would_clobber(out: Array, parameter: Array) -> bool:
+    """Return whether filling `out` may change an element of `parameter` before it is read.
+
+    A parameter that is `out` itself is safe: each element is read just before it is written.
+    """
+    if parameter is out:
+        return False
+    (out_low, out_high), (low, high) = _bounds(out), _bounds(parameter)
+    return low < out_high and out_low < high and _cells(out) != _cells(parameter)
