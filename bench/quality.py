@@ -35,12 +35,12 @@ def _one_line(setup: Setup) -> float:
     path = setup.folder / "line.csv"
     rng("cpu").lazy_normal(size=(1, setup.size(4_000_000))).save(path, overwrite=True)
     idle = "import gpugauss._check, gpugauss._cli"
-    return memory.growth_beyond(idle, f"assert cli.run(['check', {str(path)!r}]) == 0")
+    return memory.growth_beyond(idle, f"assert gpugauss._cli.run(['check', {str(path)!r}]) == 0")
 
 
 def _dask(setup: Setup) -> float:
     samples = f"dask.array.random.default_rng(1).standard_normal({setup.size(10**8)})"
-    idle = "import dask.array, gpugauss.quality"
+    idle = "import dask.array, gpugauss._check"
     return memory.growth_beyond(idle, f"assert gpugauss.check({samples})")
 
 

@@ -11,7 +11,7 @@ import tempfile
 from bench.nvrtc import compile_for
 from gpugauss._backends.cuda import variants
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import GIVEN, Layout
+from gpugauss._backends.cuda.variants import HOST_START, Layout
 from gpugauss._distributions import recipes
 from gpugauss._util.dtypes import FLOAT32
 
@@ -67,7 +67,7 @@ def _shortest_pass(code: list[str], start: int, end: int) -> list[str]:
 
 def main() -> None:
     for name, (recipe, layout) in VARIANTS.items():
-        code = instructions(variants.fill_kernel(recipe, GIVEN, layout)[0])
+        code = instructions(variants.fill_kernel(recipe, HOST_START, layout)[0])
         loops = [(_target(line), end) for end, line in enumerate(code)]
         passes = [_shortest_pass(code, start, end) for start, end in loops if start and start < end]
         vectors, length = max((sum("STG.E.128" in line for line in p), len(p)) for p in passes)

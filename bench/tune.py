@@ -1,4 +1,4 @@
-"""python -m bench.tune: time a card's fills with each unrolling, occupancy and number of rows.
+"""python -m bench.tune: time a card's fills with each unrolling, occupancy and number of rounds.
 
 The winners belong in `variants.tuning` and `geometry`.
 """
@@ -19,7 +19,7 @@ from gpugauss._backends.cuda import detect, geometry, variants
 from gpugauss._cli import timing
 
 UNROLLS, OCCUPANCIES = (1, 2, 4, 8), (2, 4, 6, 8)
-ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+ROUNDS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 def _races(only: str, shrink: int) -> Iterator[Race]:
@@ -51,12 +51,12 @@ def _sweep(race: Race) -> None:
             rates[tuning] = rate()
     print(f"{race.name}, {race.samples:,}: {present:.0f} G/s with {variants.tuning(*variant)}")
     print("  (unroll, blocks)", *(f"{tuning}: {found:.0f}" for tuning, found in rates.items()))
-    by_rows = []
+    by_rounds = []
     with mock.patch.object(variants, "tuning", return_value=max(rates, key=rates.__getitem__)):
-        for rows in ROWS:
-            with mock.patch.multiple(geometry, ROWS=(rows,) * 64, most_rows=lambda *_: 256):
-                by_rows.append(f"{rows}: {rate():.0f}")
-    print("  rows, with the best of those", *by_rows, flush=True)
+        for rounds in ROUNDS:
+            with mock.patch.multiple(geometry, ROUNDS=(rounds,) * 64, most_rounds=lambda *_: 256):
+                by_rounds.append(f"{rounds}: {rate():.0f}")
+    print("  rounds, with the best of those", *by_rounds, flush=True)
 
 
 def main(

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import devices
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.devices import Device
 from gpugauss._backends.job import Span, c_steps
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.recipes import Recipe
 from gpugauss._draw.sampler import Sampler
 from gpugauss._sequence import claims, state
-from gpugauss._sequence.lcg import Lcg
+from gpugauss._sequence.cursor import Cursor, Position
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.state import Seed
-from gpugauss._sequence.stream import Position, Stream
 from gpugauss._util.dtypes import HostArray, Shape
-from gpugauss._util.resident import Resident
+from gpugauss._util.mirrored import MirroredArray
 
 
-class BatchStream(Stream):
+class BatchCursor(Cursor):
     """One position for all rows, since all move equally far.
 
     It is kept as the generator with state 0 and increment 1, whose state after m steps is the sum
@@ -30,11 +30,13 @@ class BatchStream(Stream):
 
     def __init__(self, position: Position, seeds: HostArray) -> None:
         super().__init__(position)
-        self.seeds = Resident(seeds)
+        self.seeds = MirroredArray(seeds)
 
     def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
         span = super()._reserve_draw(recipe, shape[1:])
-        return Span(span.lcg, span.first, (0, *c_steps(shape[1:], recipe.width)), self.seeds)
+        return Span(
+            span.pcg, span.first, (0, *c_steps(shape[1:], recipe.samples_per_element)), self.seeds
+        )
 
 
 class BatchGenerator(Sampler):
@@ -47,19 +49,19 @@ class BatchGenerator(Sampler):
     (3, 4, 64)
     """
 
-    _stream: BatchStream
+    _cursor: BatchCursor
 
     def __init__(self, seeds: Iterable[Seed], *, device: Device = "auto") -> None:
         listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
         if not isinstance(listed, Iterable):
             raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
-        packed = b"".join(state.seeded(seed)[0].lcg.packed for seed in listed)
+        packed = b"".join(state.seeded(seed)[0].pcg.packed for seed in listed)
         device = devices.named(device)
-        self._start(Position(Lcg(0, 1)), packed, device, devices.backend(device))
+        self._start(Position(PcgState(0, 1)), packed, device, devices.backend(device))
 
     def _start(self, position: Position, seeds: bytes, request: str, backend: Backend) -> None:
-        self._stream = BatchStream(position, np.frombuffer(seeds, np.uint64).reshape(-1, 4))
-        self._rows = (len(self._stream.seeds.host),)
+        self._cursor = BatchCursor(position, np.frombuffer(seeds, np.uint64).reshape(-1, 4))
+        self._rows = (len(self._cursor.seeds.host),)
         self._request = request
         self._backend = backend
 
@@ -79,22 +81,22 @@ class BatchGenerator(Sampler):
         >>> rng.normal() == float(batch.normal()[1])
         True
         """
-        moved, spare = self._stream.tell()
-        seeds = (Lcg.unpack(seed.tobytes()) for seed in self._stream.seeds.host)
+        moved, spare = self._cursor.tell()
+        seeds = (PcgState.unpack(seed.tobytes()) for seed in self._cursor.seeds.host)
         rows = [state.dump(Position(seed.jumped(moved.state), spare), None) for seed in seeds]
         return {"version": state.VERSION, "rows": rows}
 
     @state.setter
     def state(self, saved: dict[str, Any]) -> None:
         positions = state.load_rows(saved)
-        seeds = b"".join(position.lcg.packed for position in positions)
+        seeds = b"".join(position.pcg.packed for position in positions)
         spare = positions[0].spare if positions else None
-        self._start(Position(Lcg(0, 1), spare), seeds, self._request, self._backend)
+        self._start(Position(PcgState(0, 1), spare), seeds, self._request, self._backend)
 
     def __getstate__(self) -> dict[str, Any]:
-        return claims.handed_on(self._stream.claim) | {
-            "state": state.dump(self._stream.tell(), None),
-            "seeds": self._stream.seeds.host.tobytes(),
+        return claims.handed_on(self._cursor.claim) | {
+            "state": state.dump(self._cursor.tell(), None),
+            "seeds": self._cursor.seeds.host.tobytes(),
             "device": self._request,
         }
 
@@ -102,4 +104,4 @@ class BatchGenerator(Sampler):
         position, _ = state.load(saved["state"])
         backend = devices.backend_or_cpu(saved["device"])
         self._start(position, saved["seeds"], saved["device"], backend)
-        self._stream.claim = saved.get("claim", self._stream.claim)
+        self._cursor.claim = saved.get("claim", self._cursor.claim)

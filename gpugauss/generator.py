@@ -8,21 +8,20 @@ from numpy.random import SeedSequence
 
 from gpugauss import lazy, thread_streams
 from gpugauss._backends import devices
-from gpugauss._backends.backend import Backend
-from gpugauss._backends.cuda import quick
 from gpugauss._backends.cuda.backend import CudaBackend
-from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.cuda.cursor import DeviceCursor
 from gpugauss._backends.devices import Device
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions import covariance, recipes
-from gpugauss._draw import arguments
+from gpugauss._draw import arguments, quick_cuda
 from gpugauss._draw.arguments import Parameter, Size
 from gpugauss._draw.sampler import Sampler
 from gpugauss._sequence import claims, state
-from gpugauss._sequence.lcg import Lcg
+from gpugauss._sequence.cursor import Cursor, Position
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.state import Seed
-from gpugauss._sequence.stream import Position, Stream
 from gpugauss._util import dtypes, forks
-from gpugauss._util.dtypes import Array
+from gpugauss._util.dtypes import AnyArray
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
 
@@ -37,7 +36,7 @@ class Generator(Sampler):
     array([0.896807, 0.038368])
     """
 
-    _stream: Stream | DeviceStream
+    _cursor: Cursor | DeviceCursor
 
     def __init__(
         self, seed: Seed = None, *, device: Device = "auto", capturable: bool = False
@@ -58,17 +57,17 @@ class Generator(Sampler):
         self._backend = backend
         self._capturable = capturable
         if capturable and isinstance(backend, CudaBackend):
-            self._stream = DeviceStream(backend, position)
+            self._cursor = DeviceCursor(backend, position)
         else:
-            self._stream = Stream(position)
-            self._quick = quick.drawer(backend) if isinstance(backend, CudaBackend) else None
+            self._cursor = Cursor(position)
+            self._quick = quick_cuda.drawer(backend) if isinstance(backend, CudaBackend) else None
         return self
 
     def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
         blank = object.__new__(type(self))
         return blank._start(position, sequence, self._request, self._backend, self._capturable)
 
-    def _replay(self, start: Lcg, device: Device | None) -> Self:
+    def _replay(self, start: PcgState, device: Device | None) -> Self:
         device = None if device is None else devices.named(device)
         backend = self._backend if device is None else devices.backend(device)
         blank = object.__new__(type(self))
@@ -77,7 +76,7 @@ class Generator(Sampler):
     def __repr__(self) -> str:
         return f"Generator(device={self.device!r}{', capturable=True' * self._capturable})"
 
-    def random(self, size: Size = None, dtype: object = None, out: Array = None) -> Any:
+    def random(self, size: Size = None, dtype: object = None, out: AnyArray = None) -> Any:
         """Draw uniforms in [0, 1), in float64 or float32: NumPy's, for `PCG64DXSM(seed)`.
 
         >>> gpugauss.default_rng(42).random()
@@ -92,7 +91,7 @@ class Generator(Sampler):
         size: Size = None,
         *,
         dtype: object = None,
-        out: Array = None,
+        out: AnyArray = None,
     ) -> Any:
         """Draw uniforms in [low, high), in any real dtype. The bounds broadcast.
 
@@ -116,7 +115,7 @@ class Generator(Sampler):
         size: Size = None,
         *,
         dtype: object = None,
-        out: Array = None,
+        out: AnyArray = None,
     ) -> Any:
         """Draw the exponential of `normal(mean, sigma)`, in one pass.
 
@@ -134,7 +133,7 @@ class Generator(Sampler):
         low: Parameter = -math.inf,
         high: Parameter = math.inf,
         dtype: object = None,
-        out: Array = None,
+        out: AnyArray = None,
     ) -> Any:
         """Draw `normal(loc, scale)` conditioned on lying in [low, high], by its quantile function.
 
@@ -155,8 +154,8 @@ class Generator(Sampler):
         *,
         factor: Parameter = None,
         dtype: object = None,
-        out: Array = None,
-    ) -> Array:
+        out: AnyArray = None,
+    ) -> AnyArray:
         """Draw vectors with this mean and covariance, in an array of shape `(*size, len(mean))`.
 
         `cov` may be singular, or invalid by rounding alone, which `tol` can define. One that is
@@ -197,7 +196,7 @@ class Generator(Sampler):
         shape = self._shape(recipe, common, size, None)
         terms = terms and dtypes.integer(terms, "terms")
         return lazy.reserve(
-            self._backend, self._request, self._stream, recipe, (method, terms), parameters, shape
+            self._backend, self._request, self._cursor, recipe, (method, terms), parameters, shape
         )
 
     def streams(self) -> Streams:
@@ -206,7 +205,7 @@ class Generator(Sampler):
         >>> gpugauss.default_rng(42).streams().generator(7).standard_normal(3).shape
         (3,)
         """
-        return thread_streams.derive(self._backend, self._replay, self._stream)
+        return thread_streams.derive(self._backend, self._replay, self._cursor)
 
     def advance(self, words: int) -> Self:
         """Skip `words` words of the stream, or go back if negative. Any spare sample is dropped.
@@ -214,7 +213,7 @@ class Generator(Sampler):
         >>> hex(gpugauss.default_rng(42).advance(3).random_raw())
         '0x5f0a84270b80eabc'
         """
-        self._stream.advance(dtypes.integer(words, "words"))
+        self._cursor.advance(dtypes.integer(words, "words"))
         return self
 
     def spawn(self, n_children: int) -> list[Self]:
@@ -226,7 +225,7 @@ class Generator(Sampler):
         children = []
         for sequence, claim in self._children(dtypes.integer(n_children, "n_children")):
             children.append(self._sibling(state.seeded(sequence)[0], sequence))
-            children[-1]._stream.claim = claim
+            children[-1]._cursor.claim = claim
         return children
 
     def _children(self, count: int) -> list[tuple[SeedSequence, claims.Claim]]:
@@ -236,7 +235,7 @@ class Generator(Sampler):
             room = 2**32 - 1 - self._sequence.n_children_spawned
             if not 0 <= count <= room:
                 raise ValueError(f"n_children must be from 0 to {room}, not {count}")
-            claim_of = self._stream.claim.of_child
+            claim_of = self._cursor.claim.of_child
             return [(child, claim_of(child.spawn_key[-1])) for child in self._sequence.spawn(count)]
 
     def to_numpy(self) -> np.random.Generator:
@@ -261,12 +260,12 @@ class Generator(Sampler):
         >>> rng.normal() == first
         True
         """
-        return state.dump(self._stream.tell(), self._sequence)
+        return state.dump(self._cursor.tell(), self._sequence)
 
     @state.setter
     def state(self, saved: dict[str, Any]) -> None:
         position, sequence = state.load(saved)
-        self._stream.seek(position)
+        self._cursor.seek(position)
         self._sequence = sequence
 
     def __copy__(self) -> Self:
@@ -276,7 +275,7 @@ class Generator(Sampler):
         return self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        saved = claims.handed_on(self._stream.claim)
+        saved = claims.handed_on(self._cursor.claim)
         return {
             "state": self.state,
             "device": self._request,
@@ -287,7 +286,7 @@ class Generator(Sampler):
         position, sequence = state.load(saved["state"])
         backend = devices.backend_or_cpu(saved["device"])
         self._start(position, sequence, saved["device"], backend, saved["capturable"])
-        self._stream.claim = saved.get("claim", self._stream.claim)
+        self._cursor.claim = saved.get("claim", self._cursor.claim)
 
 
 def default_rng(

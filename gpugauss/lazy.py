@@ -12,18 +12,18 @@ import numpy as np
 
 from gpugauss import _files as files
 from gpugauss._backends import devices
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.cpu.backend import CPU
-from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.cuda.cursor import DeviceCursor
 from gpugauss._backends.job import Job, Span
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions import recipes
 from gpugauss._distributions.recipes import Recipe
 from gpugauss._draw import arrays, sampler
 from gpugauss._draw.indexing import select
 from gpugauss._sequence import state
-from gpugauss._sequence.stream import Stream, position_after
+from gpugauss._sequence.cursor import Cursor, position_after
 from gpugauss._util import dtypes, extras
-from gpugauss._util.dtypes import Array, Dtype, HostArray, Shape
+from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
 _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 
@@ -112,16 +112,16 @@ class LazyArray:
             raise TypeError("a lazy array with no axes has no length")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[AnyArray]:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"LazyArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> AnyArray:
         return self.read(key)[()]
 
-    def read(self, key: Any = ..., out: HostArray | None = None) -> Array:
+    def read(self, key: Any = ..., out: HostArray | None = None) -> AnyArray:
         """Return `self[key]`, written to the NumPy array `out` if one is given.
 
         From a GPU this reaches the host without ever holding the whole part on the device.
@@ -154,7 +154,7 @@ class LazyArray:
         whole: HostArray = self.read(out=CPU.empty(self.shape, self.dtype))
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
-    def batches(self, rows: int) -> Iterator[Array]:
+    def batches(self, rows: int) -> Iterator[AnyArray]:
         """Iterate along the first axis, `rows` at a time. The last batch may be shorter.
 
         >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
@@ -165,7 +165,7 @@ class LazyArray:
         return (self[start : start + rows] for start in range(0, len(self), rows))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Stream the array to a file, in constant memory. The file appears only when whole.
+        """Cursor the array to a file, in constant memory. The file appears only when whole.
 
         The suffix picks the format: .npy, raw .bin, or text (.txt, .dat, .csv).
 
@@ -197,7 +197,7 @@ class LazyArray:
 
     def __getstate__(self) -> dict[str, Any]:
         recipe, span, parameters, shape, _ = self._job
-        start = position_after(span.lcg, recipe.method, span.first)
+        start = position_after(span.pcg, recipe.method, span.first)
         return {
             "state": state.dump(start, None),
             "shape": shape,
@@ -212,7 +212,7 @@ class LazyArray:
         start, _ = state.load(saved["state"])
         self._method = saved["method"], saved["terms"]
         recipe = recipes.normal(saved["dtype"], *self._method)
-        span = Span(start.lcg, 1 if start.spare else 0)
+        span = Span(start.pcg, 1 if start.spare else 0)
         self._job = Job(recipe, span, saved["parameters"], saved["shape"])
         self._request = saved["device"]
         self._backend = devices.backend_or_cpu(self._request)
@@ -221,7 +221,7 @@ class LazyArray:
 def reserve(
     backend: Backend,
     request: str,
-    stream: Stream | DeviceStream,
+    stream: Cursor | DeviceCursor,
     recipe: Recipe,
     method: tuple[str, int | None],
     parameters: tuple[Any, ...],
@@ -234,7 +234,7 @@ def reserve(
         p if type(p) is float else arrays.compact(sampler.with_axes(p.array, shape)).copy()
         for p in parameters
     )
-    span = stream.reserve(recipe.method, math.prod(shape) * recipe.width)
+    span = stream.reserve(recipe.method, math.prod(shape) * recipe.samples_per_element)
     array = object.__new__(LazyArray)
     array._job = Job(recipe, span, kept, shape)
     array._method, array._request, array._backend = method, request, backend
@@ -251,7 +251,7 @@ class ChunkSource:
     def __dask_tokenize__(self) -> str:
         return hashlib.sha256(pickle.dumps(self._saved)).hexdigest()
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> AnyArray:
         devices.backend(self._saved["device"])  # A worker without a GPU must not mix in NumPy.
         array = object.__new__(LazyArray)
         array.__setstate__(self._saved)

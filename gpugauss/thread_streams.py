@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.cpu import words
 from gpugauss._backends.cuda.backend import CudaBackend
-from gpugauss._backends.cuda.capturable import DeviceStream
+from gpugauss._backends.cuda.cursor import DeviceCursor
 from gpugauss._backends.devices import Device
-from gpugauss._sequence.lcg import JUMPED_STEPS, Lcg
+from gpugauss._backends.protocol import Backend
+from gpugauss._sequence.cursor import Cursor
 from gpugauss._sequence.methods import RAW
-from gpugauss._sequence.stream import Stream
+from gpugauss._sequence.pcg import JUMPED_STEPS, PcgState
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import Array
+from gpugauss._util.dtypes import AnyArray
 
 if TYPE_CHECKING:
     from gpugauss.generator import Generator
 
 
 # Makes a generator at a state, on the given device or else on its own.
-Replay = Callable[[Lcg, Device | None], "Generator"]
+Replay = Callable[[PcgState, Device | None], "Generator"]
 
 
 class Streams:
@@ -35,7 +35,7 @@ class Streams:
     True
     """
 
-    _seed: Callable[[], Lcg]
+    _seed: Callable[[], PcgState]
     _backend: Backend
     _replay: Replay
 
@@ -68,14 +68,14 @@ class KernelStreams(Streams, np.void):  # type: ignore[misc]
     """The kernels' Streams struct as a NumPy scalar, which CuPy passes by value."""
 
     _backend: CudaBackend
-    _slot: Array
+    _slot: AnyArray
 
-    def __cupy_get_ndarray__(self) -> Array:
+    def __cupy_get_ndarray__(self) -> AnyArray:
         """Return the struct in device memory, for ElementwiseKernel, which takes only arrays."""
         if self._slot is not None:
             return self._slot
         with self._backend.session(None, ()):
-            self._backend.admit(Stream.capture_refusal)
+            self._backend.admit(Cursor.capture_refusal)
             return self._backend.gpu.upload(np.frombuffer(self.tobytes(), np.uint64))
 
     def __deepcopy__(self, memo: object) -> "KernelStreams":
@@ -85,7 +85,9 @@ class KernelStreams(Streams, np.void):  # type: ignore[misc]
         return self
 
 
-def _make(backend: Backend, replay: Replay, seed: Callable[[], Lcg], slot: Array = None) -> Streams:
+def _make(
+    backend: Backend, replay: Replay, seed: Callable[[], PcgState], slot: AnyArray = None
+) -> Streams:
     streams: Streams
     if isinstance(backend, CudaBackend):
         by_value, stored = (seed().packed, 0) if slot is None else (b"", slot.data.ptr)
@@ -98,20 +100,20 @@ def _make(backend: Backend, replay: Replay, seed: Callable[[], Lcg], slot: Array
     return streams
 
 
-def derive(backend: Backend, replay: Replay, stream: Stream | DeviceStream) -> Streams:
+def derive(backend: Backend, replay: Replay, stream: Cursor | DeviceCursor) -> Streams:
     """Consume four words of a generator's stream as the seed of per-thread streams."""
-    if isinstance(stream, DeviceStream):
+    if isinstance(stream, DeviceCursor):
         slot = stream.derive_streams()
-        return _make(backend, replay, lambda: Lcg.unpack(stream.read(slot)), slot)
+        return _make(backend, replay, lambda: PcgState.unpack(stream.read(slot)), slot)
     with backend.session(None, ()):
         backend.admit(stream.capture_refusal)
     span = stream.reserve(RAW, 4)
-    w0, w1, w2, w3 = words.consecutive(span.lcg, span.first, 4).tolist()
-    seed = Lcg(w0 << 64 | w1, w2 << 64 | w3 | 1)
+    w0, w1, w2, w3 = words.consecutive(span.pcg, span.first, 4).tolist()
+    seed = PcgState(w0 << 64 | w1, w2 << 64 | w3 | 1)
     return _make(backend, replay, lambda: seed)
 
 
 def restore(first: "Generator") -> Streams:
     """Open a pickle, which holds stream 0 and names this function."""
-    seed = first._stream.tell().lcg
+    seed = first._cursor.tell().pcg
     return _make(first._backend, first._replay, lambda: seed)

@@ -19,8 +19,8 @@ struct Advance {
     u32 used = start.first + odd;
     if (used == 2)
       for (u32 k = 0; k < words; ++k) start.lcg.next();
-    Seed seed{start.lcg.state, start.lcg.increment};
-    *position = used == 1 ? Position{seed, kind, words} : Position{seed, 0, 0};
+    PcgState pcg{start.lcg.state, start.lcg.increment};
+    *position = used == 1 ? Position{pcg, kind, words} : Position{pcg, 0, 0};
   }
 };
 

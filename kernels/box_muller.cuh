@@ -12,7 +12,7 @@ struct BoxMuller;
 // One word a pair: 41 bits of u, reaching 7.63 sigma, and 23 of t. The hardware's approximate
 // instructions do the work, and one rarely taken branch repairs both ends of the radius.
 template <>
-struct BoxMuller<float> : Method<float, 1, 2> {
+struct BoxMuller<float> : MethodTraits<float, 1, 2> {
   static GPUGAUSS_INLINE float minus_two_log(float u) {
     return times(-1.3862943611198906f, fast_log2(u));
   }
@@ -56,28 +56,28 @@ struct BoxMuller<float> : Method<float, 1, 2> {
   }
 };
 
-// In constant memory, because as literals each costs two moves an iteration. The last is a row's
+// In constant memory, because as literals each costs two moves an iteration. The last is an entry's
 // angle, shrunk so that no rounding error can carry a sample onto an axis and make it zero.
 static __constant__ double kBoxMullerSeries[] = {
     1. / 3, -2. / 5, -2. / 3, -1.3862943611198906, 1. / 120, -1. / 6, -1. / 720, 1. / 24,
     6.283185307179586 / 256 * (1 - 0x1p-48)};
 
 // Two words a pair, reaching 9.49 sigma. A table and short series replace the library functions,
-// which run at half the rate. The table (gpugauss/_backends/cuda/tables.py) has 128 rows of
-// (1/c, -2 ln(c/2)) for mantissas near c, then 256 rows of (cos, sin).
+// which run at half the rate. The table (gpugauss/_backends/cuda/tables.py) has 128 entries of
+// (1/c, -2 ln(c/2)) for mantissas near c, then 256 entries of (cos, sin).
 template <>
-struct BoxMuller<double> : Method<double, 2, 2> {
-  static constexpr int kTableRows = 384;
+struct BoxMuller<double> : MethodTraits<double, 2, 2> {
+  static constexpr int kTableEntries = 384;
 
   static GPUGAUSS_INLINE double radius(Word w, const double2* table) {
     const double* k = kBoxMullerSeries;
     double u = (double)joined(w) + 0.5;
     int high = __double2hiint(u);
-    double2 row = table[(high >> 13) & 127];
+    double2 entry = table[(high >> 13) & 127];
     double mantissa = __hiloint2double((high & 0xfffff) | 0x3ff00000, __double2loint(u));
-    double x = fma(mantissa, row.x, -1.);
+    double x = fma(mantissa, entry.x, -1.);
     double exponent = __hiloint2double(0x43300000, high >> 20) - (0x1p52 + 1086);
-    double base = fma(exponent, k[3], row.y);
+    double base = fma(exponent, k[3], entry.y);
     if (__builtin_expect(w.hi >= 0xffc00000, 0)) {  // u near 1: take u - 1 from the integer
       x = fma((double)~joined(w), -0x1p-64, -0x1p-65);
       base = 0;
@@ -95,14 +95,14 @@ struct BoxMuller<double> : Method<double, 2, 2> {
     for (int j = 0; j < N; j += 2) {
       double r = radius(lcg.next(), context.box_muller);
       Word w = lcg.next();
-      double2 row = context.box_muller[128 + (w.hi >> 24)];
+      double2 entry = context.box_muller[128 + (w.hi >> 24)];
       double rest = __hiloint2double(((w.hi >> 4) & 0xfffff) | 0x3ff00000,
                                      __funnelshift_r(w.lo, w.hi, 4));
       double x = (rest - 1.5) * k[8], xx = x * x;
       double s = r * fma(fma(xx, k[4], k[5]) * xx, x, x);
       double c = r * fma(fma(fma(xx, k[6], k[7]), xx, -.5), xx, 1.);
-      z[j] = fma(row.x, c, -row.y * s);
-      z[j + 1] = fma(row.y, c, row.x * s);
+      z[j] = fma(entry.x, c, -entry.y * s);
+      z[j + 1] = fma(entry.y, c, entry.x * s);
     }
   }
 };

@@ -23,7 +23,7 @@ GPUGAUSS_INLINE Real clt_sample(Lcg& lcg, u32 terms) {
 }
 
 template <class Real, u32 kTerms>
-struct Clt : Method<Real, (kTerms + 1) / 2, 1> {
+struct Clt : MethodTraits<Real, (kTerms + 1) / 2, 1> {
   template <int N>
   GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&z)[N]) const {
 #pragma unroll

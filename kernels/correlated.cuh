@@ -8,9 +8,9 @@ namespace gpugauss {
 
 template <class Real, int kDims, int kNormals, int kRows = (kDims | kNormals) % 2 + 1>
 struct alignas(8) Correlated
-    : Method<Real, kRows * kNormals / 2 * BoxMuller<Real>::kWords, kRows * kDims> {
-  static constexpr int kTableRows = BoxMuller<Real>::kTableRows;
-  static constexpr bool kWholeRows = true;
+    : MethodTraits<Real, kRows * kNormals / 2 * BoxMuller<Real>::kWords, kRows * kDims> {
+  static constexpr int kTableEntries = BoxMuller<Real>::kTableEntries;
+  static constexpr bool kWholeEvents = true;
 
   Real rows[kDims][kNormals + 1];  // a row of the factor, then that coordinate's mean
 

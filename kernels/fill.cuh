@@ -1,8 +1,8 @@
-// The one fill loop, for every method, law, dtype and layout.
+// The one fill loop, for every method, distribution, dtype and layout.
 //
-// Each run is cut into segments, and a team of threads fills a segment row by row. A row is one
-// vector from each thread, so stores coalesce, and a thread's LCG leaps a row at a time. The head
-// of a run, up to the first aligned address, and its last partial row go element by element.
+// Each run is cut into segments, and a team of threads fills a segment in rounds. In a round each
+// thread stores one vector, so stores coalesce, and its LCG then leaps over the others' words. The
+// head of a run, up to the first aligned address, and its last partial round go element by element.
 #pragma once
 #include "method.cuh"
 #include "operands.cuh"
@@ -12,9 +12,9 @@ namespace gpugauss {
 
 struct Plan {
   u64 length;  // of a run
-  u64 rows;    // in a segment
+  u64 rounds;  // in a segment
   u64 runs, segments, team_bits;  // not read when there is one run
-  U128 leap_power, leap_sum;      // a^m and g(m) for the m words of a row
+  U128 leap_power, leap_sum;      // a^m and g(m) for the m words of a round
   Tables tables;
 };
 
@@ -24,7 +24,7 @@ struct Team {
   u32 size, lane;
   bool shifted = false;
   u32 vectors_before = lane;  // in the segment, or at least not 0 if there are any
-  Real carry = 0;             // this thread's last value in the row before
+  Real carry = 0;             // this thread's last value in the round before
 
   GPUGAUSS_INLINE bool is_last() const { return lane == size - 1; }
 
@@ -38,42 +38,42 @@ struct Team {
 };
 
 // Every thread of the block must call this.
-template <int kRows>
+template <int kEntries>
 GPUGAUSS_INLINE const double2* shared_copy(const double2* table) {
-  if constexpr (kRows == 0) {
+  if constexpr (kEntries == 0) {
     return nullptr;
   } else {
-    __shared__ double2 copy[kRows];
-    for (u32 i = threadIdx.x; i < kRows; i += kBlockThreads) copy[i] = table[i];
+    __shared__ double2 copy[kEntries];
+    for (u32 i = threadIdx.x; i < kEntries; i += kBlockThreads) copy[i] = table[i];
     __syncthreads();
     return copy;
   }
 }
 
-// Applies the law to N samples, each with its own parameters if any of them varies.
-template <bool kVaries, class Real, class Law, class Sample, int N, class... Parameters>
-GPUGAUSS_INLINE Values<Real, N> apply(const Law& fixed, const Sample (&samples)[N], u32 parity,
-                                      const Parameters&... parameters) {
+// Applies the transform to N samples, each with its own parameters if any of them varies.
+template <bool kVaries, class Real, class Transform, class Sample, int N, class... Parameters>
+GPUGAUSS_INLINE Values<Real, N> apply(const Transform& fixed, const Sample (&samples)[N],
+                                      u32 parity, const Parameters&... parameters) {
   Values<Real, N> values;
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     u32 part = (parity + j) & 1;
-    if constexpr (kVaries) values.at[j] = Law(parameters.at[j]...)(samples[j], part);
+    if constexpr (kVaries) values.at[j] = Transform(parameters.at[j]...)(samples[j], part);
     else values.at[j] = fixed(samples[j], part);
   }
   return values;
 }
 
-template <class Law, int kVector, int kUnroll, class Origin, class Source, class Grid, class Out,
-          class... Parameters>
-GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& method,
+template <class Transform, int kVector, int kUnroll, class Origin, class Method, class Grid,
+          class Out, class... Parameters>
+GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& method,
                           const Grid& grid, const Out& out, const Parameters&... parameters) {
-  using Sample = typename Source::Sample;
+  using Sample = typename Method::Sample;
   using Real = Working<typename Out::Element>;
-  constexpr int kGroup = Source::kSamples;
+  constexpr int kGroup = Method::kSamples;
   constexpr bool kVaries = (Parameters::kVaries || ...);
 
-  Context context{shared_copy<Source::kTableRows>(plan.tables.box_muller), false};
+  Context context{shared_copy<Method::kTableEntries>(plan.tables.box_muller), false};
   u32 team_bits = !Origin::kOneRun ? plan.team_bits : Out::kMayShift ? kWarpBits : kBlockBits;
   Team<Real> team{1u << team_bits, threadIdx.x & ((1u << team_bits) - 1)};
   u64 run = 0, segment = ((u64)blockIdx.x << kBlockBits | threadIdx.x) >> team_bits;
@@ -88,9 +88,9 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
   u64 base = run * plan.length;
 
   // The head ends on a group of the stream and, but for a shift, on an aligned address: that of a
-  // 128-byte line, if the team's rows are so long.
+  // 128-byte line, if the team's rounds are so long.
   u32 odd = 0, head = 0;
-  if constexpr (Source::kWholeRows) {
+  if constexpr (Method::kWholeEvents) {
     context.spare = start.first;
     start.first = 0;
   } else {
@@ -100,10 +100,10 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
     head += team.shifted;
   }
 
-  const Law law = Law(parameters.value...);
+  const Transform transform = Transform(parameters.value...);
   auto seek = [&](i64 index) {
     Lcg lcg = start.lcg;
-    lcg.jump(jump_sum(plan.tables.jumps, (start.first + index) / kGroup, Source::kWords));
+    lcg.jump(jump_sum(plan.tables.jumps, (start.first + index) / kGroup, Method::kWords));
     return lcg;
   };
   // Fills what lies in [0, end) of the vector at `index`.
@@ -117,43 +117,43 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Source& 
       for (int j = 0; j < kGroup; ++j) {
         if (index + j < 0 || index + j >= end) continue;
         u64 place = base + index + j;
-        auto cursor = grid.locate(place);
+        auto spot = grid.locate(place);
         Sample sample[] = {group[j]};
-        out.store(grid, cursor, place, team,
-                  apply<kVaries, Real>(law, sample, index + j,
-                                       parameters.template load<1>(grid, cursor, place, team)...));
+        out.store(grid, spot, place, team,
+                  apply<kVaries, Real>(transform, sample, index + j,
+                                       parameters.template load<1>(grid, spot, place, team)...));
       }
     }
   };
 
-  u32 offset = team.lane * kVector, row = kVector << team_bits;
+  u32 offset = team.lane * kVector, stride = kVector << team_bits;
   if (segment == 0 && head && offset < head + odd) {
     i64 index = (i64)offset - odd;
     fill_edge(seek(index), index, min((u64)head, plan.length));
   }
 
-  u64 begin = head + segment * plan.rows * row;
+  u64 begin = head + segment * plan.rounds * stride;
   if (begin + offset >= plan.length) return;
-  u32 rows = min(plan.rows, ((plan.length - begin) >> team_bits) / kVector);
+  u32 rounds = min(plan.rounds, ((plan.length - begin) >> team_bits) / kVector);
   Lcg lcg = seek(begin + offset);
   U128 leap_increment = mad128<true>(lcg.increment, plan.leap_sum, {});
   u64 index = base + begin + offset;
-  auto cursor = grid.locate(index);
+  auto spot = grid.locate(index);
 #pragma unroll kUnroll
-  for (u32 left = rows; left; --left, index += row, grid.template move<true>(cursor)) {
+  for (u32 left = rounds; left; --left, index += stride, grid.template move<true>(spot)) {
     // Loading first lets the wait for memory pass while the samples are made.
     [&](const auto&... loaded) {
       Lcg here = lcg;
       lcg.state = mad128<true>(lcg.state, plan.leap_power, leap_increment);
       Sample samples[kVector];
       method.generate(here, context, samples);
-      out.store(grid, cursor, index, team, apply<kVaries, Real>(law, samples, head, loaded...));
-    }(parameters.template load<kVector>(grid, cursor, index, team)...);
+      out.store(grid, spot, index, team, apply<kVaries, Real>(transform, samples, head, loaded...));
+    }(parameters.template load<kVector>(grid, spot, index, team)...);
   }
   if constexpr (Out::kMayShift)
-    if (team.shifted && rows && team.is_last())
-      out.data[index - row + kVector - 1] = narrowed<typename Out::Element>(team.carry);
-  if (rows < plan.rows) fill_edge(lcg, index - base, plan.length);
+    if (team.shifted && rounds && team.is_last())
+      out.data[index - stride + kVector - 1] = narrowed<typename Out::Element>(team.carry);
+  if (rounds < plan.rounds) fill_edge(lcg, index - base, plan.length);
 }
 
 }  // namespace gpugauss

@@ -54,10 +54,10 @@ class Rng {
   GPUGAUSS_INLINE float& spare(float) { return spare_float_; }
   GPUGAUSS_INLINE double& spare(double) { return spare_double_; }
 
-  template <class Source>
-  GPUGAUSS_INLINE typename Source::Sample one(Source method) {
-    typename Source::Sample group[Source::kSamples] = {};
-    if constexpr (Source::kSamples == 2) {
+  template <class Method>
+  GPUGAUSS_INLINE typename Method::Sample one(Method method) {
+    typename Method::Sample group[Method::kSamples] = {};
+    if constexpr (Method::kSamples == 2) {
       if (spare_kind_ == kind(method)) {
         spare_kind_ = 0;
         return spare(group[0]);
@@ -65,22 +65,22 @@ class Rng {
     }
     method.generate(lcg_, context_, group);
     spare_kind_ = 0;
-    if constexpr (Source::kSamples == 2) {
+    if constexpr (Method::kSamples == 2) {
       spare_kind_ = kind(method);
       spare(group[1]) = group[1];
     }
     return group[0];
   }
 
-  template <class Source, class Real, int N>
-  GPUGAUSS_INLINE void many(Source method, Real (&values)[N]) {
-    constexpr int kWhole = N - N % Source::kSamples;
+  template <class Method, class Real, int N>
+  GPUGAUSS_INLINE void many(Method method, Real (&values)[N]) {
+    constexpr int kWhole = N - N % Method::kSamples;
     if constexpr (kWhole > 0) {
       Real fresh[kWhole];
       method.generate(lcg_, context_, fresh);
 #pragma unroll
       for (int j = 0; j < kWhole; ++j) values[j] = fresh[j];
-      if constexpr (Source::kSamples == 2) {
+      if constexpr (Method::kSamples == 2) {
         if (spare_kind_ == kind(method)) {
           values[0] = spare(fresh[0]);
 #pragma unroll
@@ -104,13 +104,13 @@ class Rng {
 };
 
 struct Streams {
-  Seed seed;
-  const Seed* stored;  // From a capturable generator: the seed is read here instead.
+  PcgState seed;
+  const PcgState* stored;  // From a capturable generator: the seed is read here instead.
   Tables tables;       // `jumps` counts in NumPy's `jumped` steps
 
   // Stream `index`, from its start. Any 64-bit index will do.
   GPUGAUSS_INLINE Rng operator[](u64 index) const {
-    Seed start = seed;
+    PcgState start = seed;
     if (stored) start = *stored;
     Lcg lcg{start.state, start.increment, tables.multiplier};
     lcg.jump(jump_sum(tables.jumps, index, 1));

@@ -32,7 +32,7 @@ GPUGAUSS_INLINE Real normal_quantile(Real signed_unit, Real q) {
 }
 
 template <class Real>
-struct InverseCdf : Method<Real, 1, 1> {
+struct InverseCdf : MethodTraits<Real, 1, 1> {
   static GPUGAUSS_INLINE Word folded(Word w) { return flipped(w, (int)w.hi >> 31); }
 
   // Outside the tails, a word's low half is below a float's notice.

@@ -10,15 +10,15 @@ namespace gpugauss {
 
 struct Context {
   const double2* box_muller;  // Tables::box_muller, or a copy of it in shared memory
-  bool spare;                 // For a method with kWholeRows: the draw starts within a pair.
+  bool spare;                 // For a method with kWholeEvents: the draw starts within a pair.
 };
 
 template <class SampleType, int kGroupWords, int kGroupSamples>
-struct Method {
+struct MethodTraits {
   using Sample = SampleType;
   static constexpr int kWords = kGroupWords, kSamples = kGroupSamples;
-  static constexpr int kTableRows = 0;       // how much of Context::box_muller it reads
-  static constexpr bool kWholeRows = false;  // A draw always starts at the start of a group.
+  static constexpr int kTableEntries = 0;       // how much of Context::box_muller it reads
+  static constexpr bool kWholeEvents = false;  // A draw always starts at the start of a group.
 };
 
 }  // namespace gpugauss

@@ -9,47 +9,47 @@ constexpr u32 kBlockBits = 8, kBlockThreads = 1 << kBlockBits, kWarpBits = 5;
 template <class T, int N>
 struct Values { T at[N]; };
 
-// The shape of the draw, for operands with strides. A cursor is a multi-index that moves by
+// The shape of the draw, for operands with strides. A spot is a multi-index that moves by
 // additions and carries, so a thread divides only once. Axes are listed innermost first.
 // Index is int when every index and offset fits it, and i64 otherwise.
 template <class Index, int kDims, int kMostCrossings>
 struct Grid {
   // Row ends that one vector may pass: none, one (with two axes only), or 2 for any number.
   static constexpr int kCrossings = kMostCrossings;
-  struct Cursor { Index at[kDims]; };
+  struct Spot { Index at[kDims]; };
   struct { u64 extent, leap; } axes[kDims];  // `leap` is the digit of a thread's step
 
-  GPUGAUSS_INLINE Cursor locate(u64 logical) const {
-    Cursor cursor;
+  GPUGAUSS_INLINE Spot locate(u64 logical) const {
+    Spot spot;
     Index index = logical;
 #pragma unroll
     for (int k = 0; k < kDims - 1; ++k) {
-      cursor.at[k] = index % (Index)axes[k].extent;
+      spot.at[k] = index % (Index)axes[k].extent;
       index /= (Index)axes[k].extent;
     }
-    cursor.at[kDims - 1] = index;
-    return cursor;
+    spot.at[kDims - 1] = index;
+    return spot;
   }
 
   // Moves by one element, or by the leap.
   template <bool kLeap>
-  GPUGAUSS_INLINE void move(Cursor& cursor) const {
+  GPUGAUSS_INLINE void move(Spot& spot) const {
     bool carry = !kLeap;
 #pragma unroll
     for (int k = 0; k < kDims; ++k) {
-      cursor.at[k] += (kLeap ? (Index)axes[k].leap : 0) + carry;
-      carry = k < kDims - 1 && cursor.at[k] >= (Index)axes[k].extent;
-      if (carry) cursor.at[k] -= (Index)axes[k].extent;
+      spot.at[k] += (kLeap ? (Index)axes[k].leap : 0) + carry;
+      carry = k < kDims - 1 && spot.at[k] >= (Index)axes[k].extent;
+      if (carry) spot.at[k] -= (Index)axes[k].extent;
     }
   }
 };
 
 // The grid of a draw with no strided operand.
 struct Flat {
-  struct Cursor {};
-  GPUGAUSS_INLINE Cursor locate(u64) const { return {}; }
+  struct Spot {};
+  GPUGAUSS_INLINE Spot locate(u64) const { return {}; }
   template <bool>
-  GPUGAUSS_INLINE void move(Cursor&) const {}
+  GPUGAUSS_INLINE void move(Spot&) const {}
 };
 
 template <class T>
@@ -86,42 +86,42 @@ struct Strided {
     return sum;
   }
 
-  // Calls use(j, element) for the N elements from the cursor on.
+  // Calls use(j, element) for the N elements from the spot on.
   template <int N, class Grid, class Use>
-  GPUGAUSS_INLINE void visit(const Grid& grid, typename Grid::Cursor cursor, Use use) const {
+  GPUGAUSS_INLINE void visit(const Grid& grid, typename Grid::Spot spot, Use use) const {
     if constexpr (Grid::kCrossings == 0) {
-      T* first = data + offset(cursor.at);
+      T* first = data + offset(spot.at);
 #pragma unroll
       for (int j = 0; j < N; ++j) use(j, first[j * stride(0)]);
     } else if constexpr (Grid::kCrossings == 1) {
-      using Index = decltype(offset(cursor.at));
-      Index extent = grid.axes[0].extent, room = extent - cursor.at[0], here = offset(cursor.at);
+      using Index = decltype(offset(spot.at));
+      Index extent = grid.axes[0].extent, room = extent - spot.at[0], here = offset(spot.at);
       T *first = data + here, *wrapped = data + (here + (Index)(stride(1) - extent * stride(0)));
 #pragma unroll
       for (int j = 0; j < N; ++j) use(j, (j == 0 || j < room ? first : wrapped)[j * stride(0)]);
     } else {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        use(j, data[offset(cursor.at)]);
-        if (j < N - 1) grid.template move<false>(cursor);
+        use(j, data[offset(spot.at)]);
+        if (j < N - 1) grid.template move<false>(spot);
       }
     }
   }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Cursor cursor, u64,
+  GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Spot spot, u64,
                             const Team&) const {
     Values<Working<T>, N> values;
-    visit<N>(grid, cursor, [&](int j, T& element) { values.at[j] = widened(element); });
+    visit<N>(grid, spot, [&](int j, T& element) { values.at[j] = widened(element); });
     return values;
   }
 
   GPUGAUSS_INLINE u32 misalignment(u64, u32) const { return 0; }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE void store(const Grid& grid, typename Grid::Cursor cursor, u64, const Team&,
+  GPUGAUSS_INLINE void store(const Grid& grid, typename Grid::Spot spot, u64, const Team&,
                              const Values<Working<T>, N>& values) const {
-    visit<N>(grid, cursor, [&](int j, T& element) { element = narrowed<T>(values.at[j]); });
+    visit<N>(grid, spot, [&](int j, T& element) { element = narrowed<T>(values.at[j]); });
   }
 };
 
@@ -140,7 +140,7 @@ struct Dense {
   }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE auto load(const Grid&, typename Grid::Cursor, u64 index, const Team& team) const {
+  GPUGAUSS_INLINE auto load(const Grid&, typename Grid::Spot, u64 index, const Team& team) const {
     struct alignas(N * sizeof(T)) Vector { T at[N]; } vector;
     if (kMayShift && team.shifted) {
 #pragma unroll
@@ -221,7 +221,7 @@ struct Dense {
   }
 
   template <int N, class Grid, class Team>
-  GPUGAUSS_INLINE void store(const Grid&, typename Grid::Cursor, u64 index, Team& team,
+  GPUGAUSS_INLINE void store(const Grid&, typename Grid::Spot, u64 index, Team& team,
                              const Values<Working<T>, N>& values) const {
     if constexpr (N == 1) data[index] = narrowed<T>(values.at[0]);
     else if (kMayShift && team.shifted) store_shifted(data + index, team, values);

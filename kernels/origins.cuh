@@ -5,28 +5,28 @@
 
 namespace gpugauss {
 
-struct Seed { U128 state, increment; };
+struct PcgState { U128 state, increment; };
 
 // The run's first sample is the `first`-th that follows this state.
 struct Start { Lcg lcg; u64 first; };
 
 // An ordinary draw: one run, from a position passed by value.
-struct Given {
+struct HostStart {
   static constexpr bool kOneRun = true;
   static constexpr bool kHostKnowsStart = true;  // so a kernel that may shift always does
-  Seed seed;
+  PcgState pcg;
   u64 first;
 
   GPUGAUSS_INLINE Start start(u64, Word multiplier) const {
-    return {{seed.state, seed.increment, multiplier}, first};
+    return {{pcg.state, pcg.increment, multiplier}, first};
   }
 };
 
 // A slice of a lazy array: the runs start on a lattice, innermost axis first.
 template <int kDims>
-struct Sliced {
+struct SliceStart {
   static constexpr bool kOneRun = false, kHostKnowsStart = false;
-  Given corner;
+  HostStart corner;
   struct { u64 extent, step; } axes[kDims];
 
   GPUGAUSS_INLINE Start start(u64 run, Word multiplier) const {
@@ -43,14 +43,14 @@ struct Sliced {
 
 // A batch: each run has its own seed, and all have moved equally far. `moved` is the generator
 // with state 0 and increment 1, whose state after m steps is the jump g(m).
-struct Batched {
+struct BatchStart {
   static constexpr bool kOneRun = false, kHostKnowsStart = false;
-  Given moved;
-  const Seed* seeds;
+  HostStart moved;
+  const PcgState* seeds;
 
   GPUGAUSS_INLINE Start start(u64 run, Word multiplier) const {
     Lcg lcg{seeds[run].state, seeds[run].increment, multiplier};
-    lcg.jump(moved.seed.state);
+    lcg.jump(moved.pcg.state);
     return {lcg, moved.first};
   }
 };
@@ -58,11 +58,11 @@ struct Batched {
 // A capturable generator's position, in device memory. With a spare, the state stands before the
 // half-used group.
 struct Position {
-  Seed seed;
+  PcgState pcg;
   u32 spare_kind, spare_words;  // both 0 without a spare
 
   GPUGAUSS_INLINE Start resume(u32 kind, Word multiplier) const {
-    Start start{{seed.state, seed.increment, multiplier}, spare_words && spare_kind == kind};
+    Start start{{pcg.state, pcg.increment, multiplier}, spare_words && spare_kind == kind};
     if (!start.first)
       for (u32 k = 0; k < spare_words; ++k) start.lcg.next();
     return start;
@@ -70,7 +70,7 @@ struct Position {
 };
 
 // A capturable draw: one run, from a position read when the kernel runs.
-struct Stored {
+struct DeviceStart {
   static constexpr bool kOneRun = true, kHostKnowsStart = false;
   const Position* position;
   u64 kind, first;

@@ -1,7 +1,7 @@
-// The truncated normal, as a law over raw words: its quantile at (w + 1/2) / 2^64.
+// The truncated normal, as a transform over raw words: its quantile at (w + 1/2) / 2^64.
 //
 // The interval is mirrored so that its bounds, in sigmas, satisfy |a| <= b. No one formula keeps
-// its digits everywhere, so there are three. gpugauss/reference/truncated.py derives them.
+// its digits everywhere, so there are three. gpugauss/reference/_truncated.py derives them.
 #pragma once
 #include "inverse_cdf.cuh"
 

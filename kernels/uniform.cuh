@@ -5,7 +5,7 @@
 
 namespace gpugauss {
 
-struct Raw : Method<u64, 1, 1> {
+struct Raw : MethodTraits<u64, 1, 1> {
   template <int N>
   GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, u64 (&words)[N]) const {
 #pragma unroll
@@ -15,7 +15,7 @@ struct Raw : Method<u64, 1, 1> {
 
 // NumPy's uniforms: from 0 to 1 - 2^-24 in float, and to 1 - 2^-53 in double.
 template <class Real>
-struct Uniform : Method<Real, 1, 8 / sizeof(Real)> {
+struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
   template <int N>
   GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&u)[N]) const {
 #pragma unroll

@@ -12,7 +12,7 @@ import pytest
 import scipy.stats
 
 from gpugauss import reference
-from gpugauss._sequence.lcg import MODULUS, MULTIPLIER
+from gpugauss._sequence.pcg import MODULUS, MULTIPLIER
 
 REAL_DTYPES = ["float64", "float32", "float16", "bfloat16"]
 METHODS = ["box-muller", "inverse-cdf", "clt"]

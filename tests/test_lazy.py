@@ -45,7 +45,7 @@ def test_any_index_with_array_parameters(machine, key):
 def test_blocks_of_any_width(machine, monkeypatch, columns, row, dtype):
     lazy, whole = lazy_and_whole(machine, size=(41, row), dtype=dtype)
     for rows in 1, 16:
-        monkeypatch.setattr(geometry, "ROWS", (rows,) * 64)
+        monkeypatch.setattr(geometry, "ROUNDS", (rows,) * 64)
         for start in 0, 3:
             assert_same(lazy[1:, start : start + columns], whole[1:, start : start + columns])
 

@@ -8,7 +8,13 @@ from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
 from gpugauss._backends.cuda import variants
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import BATCHED, GIVEN, STORED, Layout, sliced
+from gpugauss._backends.cuda.variants import (
+    BATCH_START,
+    DEVICE_START,
+    HOST_START,
+    Layout,
+    slice_start,
+)
 from gpugauss._check import device
 from gpugauss._distributions import recipes
 from gpugauss._util.dtypes import FLOAT16, FLOAT32
@@ -21,37 +27,46 @@ ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 
 def fills():
     """Yield each method, law, dtype, origin and layout, in the pairings that bear on each other."""
-    yield "raw", recipes.RAW, GIVEN, Layout()
+    yield "raw", recipes.RAW, HOST_START, Layout()
     for dtype in REAL_DTYPES:
-        yield f"plain {dtype}", recipes.standard_normal(dtype, "box-muller", None), GIVEN, Layout()
+        yield (
+            f"plain {dtype}",
+            recipes.standard_normal(dtype, "box-muller", None),
+            HOST_START,
+            Layout(),
+        )
         for method in METHODS:
-            yield f"{method} {dtype}", recipes.normal(dtype, method, None), GIVEN, Layout(True)
-        yield f"uniform {dtype}", recipes.uniform(dtype), GIVEN, Layout(True)
-        yield f"lognormal {dtype}", recipes.lognormal(dtype), GIVEN, Layout(True)
-        yield f"truncated {dtype}", recipes.truncated_normal(dtype), GIVEN, Layout()
+            yield f"{method} {dtype}", recipes.normal(dtype, method, None), HOST_START, Layout(True)
+        yield f"uniform {dtype}", recipes.uniform(dtype), HOST_START, Layout(True)
+        yield f"lognormal {dtype}", recipes.lognormal(dtype), HOST_START, Layout(True)
+        yield f"truncated {dtype}", recipes.truncated_normal(dtype), HOST_START, Layout()
         for shape in *((d, d) for d in (1, 2, 3, 8, 15, 16)), (1, 16), (16, 15), (9, 2):
             recipe = recipes.multivariate_normal(dtype, *shape)
-            yield f"multivariate {shape} {dtype}", recipe, STORED, Layout()
+            yield f"multivariate {shape} {dtype}", recipe, DEVICE_START, Layout()
         normal = recipes.normal(dtype, "box-muller", None)
-        for origin in STORED, BATCHED, sliced(1), sliced(3):
+        for origin in DEVICE_START, BATCH_START, slice_start(1), slice_start(3):
             yield f"{origin.type} {dtype}", normal, origin, Layout(True)
         arrays = (FLOAT16, 1), (np.dtype("int64"), -1)
         for name, origin, layout in (
-            ("in place", STORED, Layout(True, in_place=True)),
-            ("one axis", GIVEN, Layout(axes=1, parameters=((normal.dtype, 1), None))),
-            ("by row", GIVEN, Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0)))),
-            ("crossing", BATCHED, Layout(True, axes=2, crossings=1, parameters=arrays)),
-            ("wide", sliced(2), Layout(False, 2, True, 1, -1, arrays)),
-            ("four axes", STORED, Layout(False, 4, True, 2, -1, arrays)),
+            ("in place", DEVICE_START, Layout(True, in_place=True)),
+            ("one axis", HOST_START, Layout(axes=1, parameters=((normal.dtype, 1), None))),
+            (
+                "by row",
+                HOST_START,
+                Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0))),
+            ),
+            ("crossing", BATCH_START, Layout(True, axes=2, crossings=1, parameters=arrays)),
+            ("wide", slice_start(2), Layout(False, 2, True, 1, -1, arrays)),
+            ("four axes", DEVICE_START, Layout(False, 4, True, 2, -1, arrays)),
         ):
             yield f"{name} {dtype}", normal, origin, layout
     for dtype in "float32", "float64":
         for terms in 1, 65535:
-            yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), GIVEN, Layout()
+            yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), HOST_START, Layout()
         layout = Layout(axes=2, crossings=2, parameters=((np.dtype(dtype), 1),) * 4)
-        yield f"truncated arrays {dtype}", recipes.truncated_normal(dtype), GIVEN, layout
+        yield f"truncated arrays {dtype}", recipes.truncated_normal(dtype), HOST_START, layout
     for dtype in "complex64", "complex128":
-        yield dtype, recipes.normal(dtype, "box-muller", None), GIVEN, Layout(True)
+        yield dtype, recipes.normal(dtype, "box-muller", None), HOST_START, Layout(True)
 
 
 OURS = {

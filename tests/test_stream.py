@@ -65,7 +65,7 @@ def test_uniforms_are_numpys(machine, dtype):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", BOUND)
 def test_normals_match_the_reference(machine, dtype, method):
-    count = 600_001  # Large enough for threads to leap rows, and for several CPU blocks.
+    count = 600_001  # Large enough for threads to leap rounds, and for several CPU blocks.
     samples = machine.rng(1).standard_normal(count, dtype, method=method)
     assert_within(samples, reference_normals(1, count, dtype, method), BOUND[dtype])
 
@@ -100,12 +100,12 @@ def test_any_cuts_change_nothing(machine, dtype, cuts):
     assert_same(np.concatenate(parts), machine.rng(3).normal(0.3, 1.7, sum(cuts), dtype=dtype))
 
 
-@pytest.mark.parametrize("rows", [1, 3, 64])
+@pytest.mark.parametrize("rounds", [1, 3, 64])
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
 @pytest.mark.parametrize("skipped", [0, 1])
-def test_launch_shape_changes_nothing(cuda, monkeypatch, request, dtype, rows, skipped):
+def test_launch_shape_changes_nothing(cuda, monkeypatch, request, dtype, rounds, skipped):
     expected = host(cuda.rng(4).standard_normal(40_961 + skipped, dtype))[skipped:]
-    monkeypatch.setattr(geometry, "ROWS", (rows,) * 64)
+    monkeypatch.setattr(geometry, "ROUNDS", (rounds,) * 64)
     rng = cuda.rng(4)
     rng._backend.launcher.forget()
     request.addfinalizer(rng._backend.launcher.forget)

@@ -5,10 +5,10 @@ import re
 import warnings
 from typing import Any, TypeAlias
 
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda import detect
 from gpugauss._backends.cuda.graphs import CaptureError
+from gpugauss._backends.protocol import Backend
 
 Device: TypeAlias = Any  # text, or a torch.device
 

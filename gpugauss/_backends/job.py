@@ -10,27 +10,27 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpugauss._distributions.recipes import Recipe
-from gpugauss._sequence.lcg import Lcg
 from gpugauss._sequence.methods import Method
-from gpugauss._util.dtypes import Array, Shape
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._util.dtypes import AnyArray, Shape
 
 Index = tuple[slice, ...]
 Axis = tuple[int, ...]  # an extent, then one or more steps
 
 
 class Span(NamedTuple):
-    """Where a job's samples lie. Element 0 starts at the `first`-th sample that follows `lcg`."""
+    """Where a job's samples lie. Element 0 starts at the `first`-th sample that follows `pcg`."""
 
-    lcg: Lcg
+    pcg: PcgState
     first: int
     steps: tuple[int, ...] | None = None  # samples along each axis; None is C order
-    seeds: Any = None  # A batch has a seed for each index of axis 0; see BatchStream.
-    position: int = 0  # the device address of a capturable position, which replaces `lcg`
+    seeds: Any = None  # A batch has a seed for each index of axis 0; see BatchCursor.
+    device_address: int = 0  # of a capturable position, which replaces `pcg`
 
     def rebased(self, method: Method) -> "Span":
         """Return the same samples, counted from the start of the first one's group."""
         groups, odd = divmod(self.first, method.samples)
-        return self._replace(lcg=self.lcg.advanced(groups * method.words), first=odd)
+        return self._replace(pcg=self.pcg.advanced(groups * method.words), first=odd)
 
 
 @functools.lru_cache(maxsize=256)
@@ -57,7 +57,7 @@ def _runs(shape: Shape, steps: tuple[int, ...], width: int) -> tuple[int, Sequen
     return (axes[0][0], axes[1:]) if axes and axes[0][1] == 1 else (1, axes)
 
 
-def block_of(array: Array, index: Index) -> Array:
+def block_of(array: AnyArray, index: Index) -> AnyArray:
     """Return a view, even of an array with no axes."""
     return array[(*index, ...)]
 
@@ -79,7 +79,7 @@ class Job(NamedTuple):
 
     @property
     def steps(self) -> tuple[int, ...]:
-        return self.span.steps or c_steps(self.shape, self.recipe.width)
+        return self.span.steps or c_steps(self.shape, self.recipe.samples_per_element)
 
     def part(self, index: Index) -> "Job":
         """Return the job for a slice of each axis. The slices must run forward."""
@@ -96,8 +96,8 @@ class Job(NamedTuple):
     def runs(self) -> tuple[int, Sequence[Axis]]:
         """Return the length of the runs of consecutive samples, and the lattice of their starts."""
         if self.span.steps is None:
-            return math.prod(self.shape) * self.recipe.width, []
-        return _runs(self.shape, self.span.steps, self.recipe.width)
+            return math.prod(self.shape) * self.recipe.samples_per_element, []
+        return _runs(self.shape, self.span.steps, self.recipe.samples_per_element)
 
 
 class Blocks:

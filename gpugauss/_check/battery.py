@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from gpugauss._check import sums
-from gpugauss._check.expected import Expected, Hypothesis
+from gpugauss._check.hypothesis import Expected, Hypothesis
 from gpugauss._check.sums import Term
 from gpugauss._check.tally import BINS, BINS_PER_SIGMA, ZERO_BIN, Tally
 from gpugauss._util.dtypes import HostArray

@@ -6,25 +6,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpugauss._backends.job import Blocks, Index, c_steps
-from gpugauss._util.dtypes import Array, Dtype, Shape
+from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 
 
 class Chunk(NamedTuple):
     """The next samples, as a contiguous vector, and how they lie in their array."""
 
-    values: Array
+    values: AnyArray
     lags: Mapping[int, int] = {}  # for each axis, the samples from one to its neighbour, if over 1
     row: int = 0  # the lag from one row to the next, or 0
 
 
-def laid_out(values: Array, shape: Shape, parts: int = 1) -> Chunk:
+def laid_out(values: AnyArray, shape: Shape, parts: int = 1) -> Chunk:
     """Describe a stretch of an array in C order, whose elements are so many samples each."""
     steps = {axis: step for axis, step in enumerate(c_steps(shape, parts)) if shape[axis] > 1}
     row = list(steps.values())[-2] if len(steps) > 1 else 0
     return Chunk(values, {axis: step for axis, step in steps.items() if step > 1}, row)
 
 
-def flat(block: Array, part: Dtype) -> Array:
+def flat(block: AnyArray, part: Dtype) -> AnyArray:
     """Return the values in C order. A complex one comes as its two parts."""
     if not block.dtype.isnative:
         block = block.astype(block.dtype.newbyteorder(), order="C")

@@ -17,7 +17,7 @@ from gpugauss._check.tally import (
     Reducer,
     Scorer,
 )
-from gpugauss._util.dtypes import Array, Dtype, HostArray
+from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 
 THREADS = 512
 BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
@@ -66,12 +66,12 @@ class DeviceReducer(Reducer):
         self._of_axes = self._zeros(2 * MOST_AXES, np.float64)
         self._launches = 0
 
-    def _zeros(self, count: int, dtype: type) -> Array:
+    def _zeros(self, count: int, dtype: type) -> AnyArray:
         array = self._gpu.empty((count,), np.dtype(dtype))
         array[...] = 0
         return array
 
-    def _add_values(self, values: Array, row: int) -> None:
+    def _add_values(self, values: AnyArray, row: int) -> None:
         turn = self._launches % 2
         argument = _ARGUMENT.pack(
             values.data.ptr,
@@ -91,9 +91,9 @@ class DeviceReducer(Reducer):
         _kernel(self._gpu, values.dtype, "reduce")((blocks,), (THREADS,), (np.void(argument),))
         self._launches += 1
         if self._launches % _WAIT_EVERY == 0:
-            self._gpu.current_queue().synchronize()
+            self._gpu.current_stream().synchronize()
 
-    def _add_pairs(self, axis: int, earlier: Array, later: Array) -> None:
+    def _add_pairs(self, axis: int, earlier: AnyArray, later: AnyArray) -> None:
         (loc, inverse_scale, _), sums = self._scorer, self._of_axes[2 * axis :]
         argument = _PAIRS_ARGUMENT.pack(
             earlier.data.ptr, later.data.ptr, later.size, loc, inverse_scale, sums.data.ptr

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpugauss._check import battery
-from gpugauss._check.expected import Expected, Hypothesis, expected
+from gpugauss._check.hypothesis import Expected, Hypothesis, expected
 from gpugauss._check.rounding import Rounding
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import LARGEST_SCORE, HostReducer, Scorer

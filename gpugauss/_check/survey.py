@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugauss._backends import devices
-from gpugauss._backends.backend import Backend, Borrowed
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.job import Index, block_of
+from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._check import chunks, rounding
 from gpugauss._check.battery import EXACT_KS_LIMIT
 from gpugauss._check.chunks import Chunk
 from gpugauss._check.device import DeviceReducer
-from gpugauss._check.expected import REACH, Hypothesis
+from gpugauss._check.hypothesis import REACH, Hypothesis
 from gpugauss._check.rounding import Rounding
 from gpugauss._check.tally import HostReducer, Reducer, Tally
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
-from gpugauss._util.dtypes import COMPLEX, REAL, Array, Dtype, HostArray, Shape
+from gpugauss._util.dtypes import COMPLEX, REAL, AnyArray, Dtype, HostArray, Shape
 from gpugauss.lazy import LazyArray
 
 Progress = Callable[[int], object]  # is told of each further count of samples
@@ -113,15 +113,15 @@ def _limit(dtype: Dtype, backend: Backend) -> int:
     return (HOST_CHUNK_BYTES if backend is CPU else DEVICE_CHUNK_BYTES) // max(dtype.itemsize, 1)
 
 
-Piece = tuple[Array, Shape]  # a block, and the shape of the array in which it lies in C order
+Piece = tuple[AnyArray, Shape]  # a block, and the shape of the array in which it lies in C order
 
 
-def _pieces(read: Callable[[Index], Array], shape: Shape, limit: int) -> Iterator[Piece]:
+def _pieces(read: Callable[[Index], AnyArray], shape: Shape, limit: int) -> Iterator[Piece]:
     for index in chunks.blocks(shape, limit):
         yield read(index), shape
 
 
-def _pieces_of(array: Array, backend: Backend) -> Iterator[Piece]:
+def _pieces_of(array: AnyArray, backend: Backend) -> Iterator[Piece]:
     return _pieces(lambda index: block_of(array, index), array.shape, _limit(array.dtype, backend))
 
 

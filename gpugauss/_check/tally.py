@@ -16,7 +16,7 @@ from gpugauss._backends.job import Blocks
 from gpugauss._check import repeats
 from gpugauss._check.chunks import Chunk
 from gpugauss._util import dtypes, threads
-from gpugauss._util.dtypes import Array, Dtype, HostArray
+from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 
 SIGMAS = 8
 BINS_PER_SIGMA = 256
@@ -88,19 +88,21 @@ class Reducer(abc.ABC):
         self._scorer = scorer
         self._seen = 0
         self._pairs: collections.Counter[int] = collections.Counter()
-        self._carried: dict[int, tuple[int, Array]] = {}  # the first one's place, and the samples
+        self._carried: dict[
+            int, tuple[int, AnyArray]
+        ] = {}  # the first one's place, and the samples
 
     @abc.abstractmethod
-    def _add_values(self, values: Array, row: int) -> None: ...
+    def _add_values(self, values: AnyArray, row: int) -> None: ...
 
     @abc.abstractmethod
-    def _add_pairs(self, axis: int, earlier: Array, later: Array) -> None: ...
+    def _add_pairs(self, axis: int, earlier: AnyArray, later: AnyArray) -> None: ...
 
     @abc.abstractmethod
     def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
         """Return the counts, with the non-finite last; sums; prints; largest; and axes' sums."""
 
-    def _pair(self, axis: int, earlier: Array, later: Array) -> None:
+    def _pair(self, axis: int, earlier: AnyArray, later: AnyArray) -> None:
         if count := min(earlier.size, later.size):
             self._pairs[axis] += count
             self._add_pairs(axis, earlier[:count], later[:count])

@@ -3,7 +3,7 @@
 import math
 
 from gpugauss._check import battery, diagnosis, irwin_hall
-from gpugauss._check.expected import Hypothesis, expected
+from gpugauss._check.hypothesis import Hypothesis, expected
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import ZERO_BIN
 from gpugauss._sequence import methods

@@ -21,8 +21,8 @@ def bench(
     from rich.table import Table
 
     from gpugauss._backends import devices
-    from gpugauss._backends.backend import Backend
     from gpugauss._backends.cpu.backend import CPU
+    from gpugauss._backends.protocol import Backend
 
     on_cpu, on_gpu = options.count(size, "--size"), options.count(gpu_size, "--gpu-size")
     if not (on_cpu and on_gpu):

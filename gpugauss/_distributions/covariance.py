@@ -7,27 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions import factoring
 from gpugauss._distributions.factoring import Factored
 from gpugauss._draw import arguments
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import Dtype, HostArray
-from gpugauss._util.resident import Resident
+from gpugauss._util.mirrored import MirroredArray
 
 
 class Mixing(NamedTuple):
     """A multivariate law in the working precision: mean + factor @ z."""
 
     mean: HostArray
-    factor: Resident
+    factor: MirroredArray
 
 
 class _Kept(NamedTuple):
     kind: tuple[str, Dtype, Dtype]  # "cov" or "factor", the matrix's dtype, and the draw's
     matrix: HostArray
     found: Factored
-    factor: Resident
+    factor: MirroredArray
 
 
 _recent: collections.deque[_Kept] = collections.deque(maxlen=4)  # newest first
@@ -51,7 +51,7 @@ def _kept(matrix: HostArray, name: str, dtype: Dtype) -> _Kept:
             return kept
     _require_finite(matrix, name)
     found = factoring.factored(matrix) if name == "cov" else Factored(matrix.astype(np.float64))
-    factor = Resident(_rounded(found.factor, dtype, name))
+    factor = MirroredArray(_rounded(found.factor, dtype, name))
     _recent.appendleft(
         kept := _Kept(kind, matrix.copy(), found._replace(factor=factor.host), factor)
     )

@@ -11,7 +11,7 @@ import numpy as np
 from gpugauss import reference
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray
-from gpugauss.reference.rounding import rounded_down, rounded_up, uniform_ends
+from gpugauss.reference._rounding import rounded_down, rounded_up, uniform_ends
 
 
 class Rule(NamedTuple):

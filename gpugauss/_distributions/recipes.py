@@ -11,7 +11,7 @@ from gpugauss._sequence import methods
 from gpugauss._sequence.methods import Method
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import COMPLEX, REAL, UINT64, Dtype
-from gpugauss.reference.laws import ORDERED_SUM_LIMIT
+from gpugauss.reference._distributions import ORDERED_SUM_LIMIT
 
 STANDARD_COMPLEX = (0.0, 0.0, 1.0)  # the parameters of a complex standard normal
 
@@ -21,26 +21,28 @@ class Recipe:
         "dimension",
         "dtype",
         "element",
-        "is_product",
         "law",
         "method",
+        "samples_per_element",
         "trailing",
+        "uses_matmul",
         "values",
-        "width",
     )
 
     def __init__(self, method: Method, law: Law, dtype: Dtype) -> None:
         self.method = method
         self.law = law
         self.dtype = dtype
-        self.width = math.prod(law.row)  # samples for each element of the draw's shape
+        self.samples_per_element = math.prod(
+            law.row
+        )  # samples for each element of the draw's shape
         is_complex = dtype.kind == "c"
         self.element = dtypes.working(dtype) if is_complex else dtype  # what holds one sample
         self.dimension = law.dimension  # of a multivariate draw
         self.trailing = (law.dimension,) if law.dimension else ()  # the result's further axes
-        self.values = law.dimension or self.width  # that are stored for each element
+        self.values = law.dimension or self.samples_per_element  # that are stored for each element
         # whether a library's matrix product makes it
-        self.is_product = max(self.width, self.values) > ORDERED_SUM_LIMIT
+        self.uses_matmul = max(self.samples_per_element, self.values) > ORDERED_SUM_LIMIT
 
 
 def _cached(build: Callable[..., Recipe]) -> Callable[..., Recipe]:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend, Borrowed
+from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions.laws import Law, Rule
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend, Borrowed
+from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._util import dtypes, tensors
-from gpugauss._util.dtypes import Array
+from gpugauss._util.dtypes import AnyArray
 
 DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
@@ -48,7 +48,7 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     return None
 
 
-def _overlaps_itself(array: Array) -> bool:
+def _overlaps_itself(array: AnyArray) -> bool:
     """Return whether the axes fail to nest. They nest in any slice or transpose of an array."""
     reach = array.itemsize
     for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
@@ -75,16 +75,16 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
     return borrowed
 
 
-def compact(array: Array) -> Array:
+def compact(array: AnyArray) -> AnyArray:
     """Return a view with one element along each axis that a broadcast has only repeated."""
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
-def address(array: Array) -> int:
+def address(array: AnyArray) -> int:
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
-def _bounds(array: Array) -> tuple[int, int]:
+def _bounds(array: AnyArray) -> tuple[int, int]:
     start = address(array)
     if array.flags.c_contiguous:
         return start, start + array.nbytes
@@ -95,14 +95,14 @@ def _bounds(array: Array) -> tuple[int, int]:
     return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
 
 
-def _cells(array: Array) -> tuple[Any, ...]:
+def _cells(array: AnyArray) -> tuple[Any, ...]:
     strides = [
         stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
     ]
     return address(array), array.itemsize, array.shape, strides
 
 
-def would_clobber(out: Array, parameter: Array) -> bool:
+def would_clobber(out: AnyArray, parameter: AnyArray) -> bool:
     """Return whether filling `out` may change an element of `parameter` before it is read.
 
     A parameter that is `out` itself is safe: each element is read just before it is written.

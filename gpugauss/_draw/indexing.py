@@ -27,18 +27,18 @@ def _spelled_out(key: Any, ndim: int) -> tuple[Any, ...]:
     return items[:place] + (slice(None),) * (ndim - used) + items[place + 1 :]
 
 
-def _position(item: Any, axis: int, extent: int) -> int:
+def _integer_index(item: Any, axis: int, extent: int) -> int:
     try:
         if isinstance(item, bool | np.bool_):
             raise TypeError
-        position = operator.index(item)
+        index = operator.index(item)
     except TypeError:
         raise IndexError(
             f"a lazy array takes integers, slices, None and an ellipsis, not {type(item).__name__}"
         ) from None
-    if not -extent <= position < extent:
-        raise IndexError(f"index {position} is out of bounds for axis {axis} with size {extent}")
-    return position % extent
+    if not -extent <= index < extent:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+    return index % extent
 
 
 def select(key: Any, shape: Shape) -> Selection:
@@ -59,7 +59,7 @@ def select(key: Any, shape: Shape) -> Selection:
             view.append(slice(None, None, direction))
             forward.append(slice(kept.start, kept.stop, kept.step))
         else:
-            position = _position(item, len(forward), extent)
+            index = _integer_index(item, len(forward), extent)
             view.append(None)
-            forward.append(slice(position, position + 1))
+            forward.append(slice(index, index + 1))
     return Selection(tuple(result), tuple(forward), (*view, ...))

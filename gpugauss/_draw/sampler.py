@@ -5,14 +5,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend, Borrowed
 from gpugauss._backends.cpu.backend import CPU
+from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions import recipes
 from gpugauss._distributions.recipes import STANDARD_COMPLEX, Recipe
 from gpugauss._draw import arguments, arrays
 from gpugauss._draw.arguments import MAX_ELEMENTS, Parameter, Size
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import Array, Shape
+from gpugauss._util.dtypes import AnyArray, Shape
 
 NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
 
@@ -28,17 +28,17 @@ class Source(Protocol):
         recipe: Recipe,
         parameters: tuple[Any, ...],
         shape: Shape,
-        out: Array,
+        out: AnyArray,
     ) -> None: ...
 
 
-def with_axes(array: Array, shape: Shape) -> Array:
+def with_axes(array: AnyArray, shape: Shape) -> AnyArray:
     """Return a view of a parameter with as many axes as `shape`."""
     missing = len(shape) - array.ndim
     return array[(None,) * missing + (...,)] if missing else array
 
 
-def _operand(backend: Backend, parameter: Array, shape: Shape, out: Array) -> Array:
+def _operand(backend: Backend, parameter: AnyArray, shape: Shape, out: AnyArray) -> AnyArray:
     view = with_axes(parameter, shape)
     return backend.copy(view) if arrays.would_clobber(out, view) else view
 
@@ -47,9 +47,9 @@ class Sampler:
     """The normal draws that Generator and BatchGenerator share."""
 
     _backend: Backend
-    _stream: Source
+    _cursor: Source
     _rows: Shape = ()  # A batch puts an axis before every size.
-    _quick: Callable[..., Array | None] | None = None  # a shortcut, which may decline
+    _quick: Callable[..., AnyArray | None] | None = None  # a shortcut, which may decline
 
     @property
     def device(self) -> str:
@@ -64,7 +64,7 @@ class Sampler:
         self,
         size: Size = None,
         dtype: object = None,
-        out: Array = None,
+        out: AnyArray = None,
         *,
         method: str = "box-muller",
         terms: int | None = None,
@@ -81,12 +81,12 @@ class Sampler:
         """
         make_recipe = recipes.standard_normal
         if self._quick:
-            drawn = self._quick(self._stream, make_recipe, (), size, dtype, out, method, terms)
+            drawn = self._quick(self._cursor, make_recipe, (), size, dtype, out, method, terms)
             if drawn is not None:
                 return drawn
         target, dtype = self._target(out, dtype)
         recipe = make_recipe(dtype, method, terms)
-        parameters = STANDARD_COMPLEX if recipe.width == 2 else ()
+        parameters = STANDARD_COMPLEX if recipe.samples_per_element == 2 else ()
         return self._draw(recipe, parameters, None, size, out, target)
 
     def normal(
@@ -96,7 +96,7 @@ class Sampler:
         size: Size = None,
         *,
         dtype: object = None,
-        out: Array = None,
+        out: AnyArray = None,
         method: str = "box-muller",
         terms: int | None = None,
     ) -> Any:
@@ -109,7 +109,7 @@ class Sampler:
         """
         return self._sample(recipes.normal, (loc, scale), size, dtype, out, method, terms)
 
-    def _target(self, out: Array, dtype: object) -> tuple[Borrowed | None, object]:
+    def _target(self, out: AnyArray, dtype: object) -> tuple[Borrowed | None, object]:
         if out is None:
             return None, dtype
         target = arrays.borrow_out(out, self._backend)
@@ -128,11 +128,11 @@ class Sampler:
         given: tuple[Any, ...],
         size: Size,
         dtype: object,
-        out: Array,
+        out: AnyArray,
         *options: object,
     ) -> Any:
         if self._quick:
-            drawn = self._quick(self._stream, make_recipe, given, size, dtype, out, *options)
+            drawn = self._quick(self._cursor, make_recipe, given, size, dtype, out, *options)
             if drawn is not None:
                 return drawn
         target, dtype = self._target(out, dtype)
@@ -168,14 +168,14 @@ class Sampler:
         parameters: tuple[Any, ...],
         common: Shape | None,
         size: Size,
-        out: Array,
+        out: AnyArray,
         target: Borrowed | None,
     ) -> Any:
         if type(size) is int and 0 < size <= MAX_ELEMENTS and common is None and out is None:
             shape = (*self._rows, size)
         else:
             shape = self._shape(recipe, common, size, target)
-        backend, stream = self._backend, self._stream
+        backend, stream = self._backend, self._cursor
         if backend is CPU and target is None and common is None and shape and 0 not in shape:
             # There is nothing to order.
             array = backend.empty(shape + recipe.trailing, recipe.dtype)

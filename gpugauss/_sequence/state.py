@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import PCG64DXSM, SeedSequence
 from numpy.typing import NDArray
 
-from gpugauss._sequence.lcg import MODULUS, Lcg
+from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.methods import SPARE_KINDS
-from gpugauss._sequence.stream import Position
+from gpugauss._sequence.pcg import MODULUS, PcgState
 
 VERSION = 1
 
@@ -29,7 +29,7 @@ def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
             f" not {seed!r}"
         ) from None
     start, sequence = bits.state["state"], bits.seed_seq
-    position = Position(Lcg(start["state"], start["inc"]))
+    position = Position(PcgState(start["state"], start["inc"]))
     if not isinstance(sequence, SeedSequence):
         return position, None
     # A SeedSequence is shared, as in NumPy, so that no child comes twice. A list may yet change.
@@ -61,7 +61,7 @@ def dump(position: Position, sequence: SeedSequence | None) -> dict[str, Any]:
     return {
         "version": VERSION,
         "state": hex(position.fresh.state),
-        "increment": hex(position.lcg.increment),
+        "increment": hex(position.pcg.increment),
         "spare": position.spare and names[position.spare],
         "seed": sequence
         and {
@@ -114,7 +114,9 @@ def load(state: Mapping[str, Any]) -> tuple[Position, SeedSequence | None]:
     except (TypeError, ValueError) as error:
         raise ValueError(f"state is corrupt: {error}") from None
     spare = SPARE_KINDS.get(state["spare"])
-    return Position(Lcg(fresh, increment).advanced(-spare.words if spare else 0), spare), sequence
+    return Position(
+        PcgState(fresh, increment).advanced(-spare.words if spare else 0), spare
+    ), sequence
 
 
 def load_rows(state: Mapping[str, Any]) -> list[Position]:

@@ -12,7 +12,7 @@ from gpugauss._util import forks
 
 Dtype: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = NDArray[Any]
-Array: TypeAlias = Any  # a NumPy or CuPy array; CuPy ships no types that we can rely on
+AnyArray: TypeAlias = Any  # a NumPy or CuPy array; CuPy ships no types that we can rely on
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT64, FLOAT32, FLOAT16 = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.float16)

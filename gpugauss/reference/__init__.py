@@ -8,8 +8,14 @@ The CPU back end runs these functions, and the tests hold the kernels to them.
 array([0.896807, 0.038368])
 """
 
-from gpugauss.reference.laws import complex_normal, lognormal, multivariate_normal, normal, uniform
-from gpugauss.reference.methods import (
+from gpugauss.reference._distributions import (
+    complex_normal,
+    lognormal,
+    multivariate_normal,
+    normal,
+    uniform,
+)
+from gpugauss.reference._methods import (
     box_muller32,
     box_muller64,
     clt,
@@ -17,7 +23,7 @@ from gpugauss.reference.methods import (
     uniform32,
     uniform64,
 )
-from gpugauss.reference.truncated import truncated_normal
+from gpugauss.reference._truncated import truncated_normal
 
 __all__ = [
     "box_muller32",

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from gpugauss._check import irwin_hall, sums
-from gpugauss._check.expected import Hypothesis, expected
+from gpugauss._check.hypothesis import Hypothesis, expected
 from gpugauss._check.rounding import Rounding
 from gpugauss._check.tally import BINS, bin_of
 

@@ -11,7 +11,7 @@ from scipy import stats
 import gpugauss
 from gpugauss._check import verdict
 from gpugauss._check.chunks import Chunk
-from gpugauss._check.expected import Hypothesis, expected
+from gpugauss._check.hypothesis import Hypothesis, expected
 from gpugauss._check.rounding import Rounding
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import Tally

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugauss._sequence import lcg
-from gpugauss._sequence.lcg import DIGIT_BITS, MULTIPLIER, Lcg
+from gpugauss._sequence import pcg
+from gpugauss._sequence.pcg import DIGIT_BITS, MULTIPLIER, PcgState
 from gpugauss._util.dtypes import HostArray
 
 _DIGIT_MASK = (1 << DIGIT_BITS) - 1
@@ -14,7 +14,7 @@ _LOW_HALF = (1 << 32) - 1
 _local = threading.local()
 
 
-def consecutive(start: Lcg, skipped: int, count: int) -> HostArray:
+def consecutive(start: PcgState, skipped: int, count: int) -> HostArray:
     """Return `count` words, from `skipped` words after `start`."""
     if not hasattr(_local, "bits"):
         _local.bits = np.random.PCG64DXSM(0)
@@ -43,7 +43,7 @@ class Wide(NamedTuple):
 
     @classmethod
     def constant(cls, value: int) -> "Wide":
-        return cls.of(np.frombuffer(lcg.packed(value), np.uint64).reshape(1, 2))
+        return cls.of(np.frombuffer(pcg.packed(value), np.uint64).reshape(1, 2))
 
     def times_plus(self, factor: "Wide", term: "Wide") -> "Wide":
         a, b = self.low & _LOW_HALF, self.low >> 32
@@ -58,7 +58,7 @@ class Wide(NamedTuple):
 def _jump_sums(counts: HostArray, unit: int) -> Wide:
     """Return g(count * unit), a digit at a time as in kernels/lcg.cuh."""
     total, carry = Wide.constant(0), np.zeros_like(counts)
-    for sums, powers in lcg.word_jumps():
+    for sums, powers in pcg.word_jumps():
         carry = (carry >> DIGIT_BITS) + (counts & _DIGIT_MASK) * unit
         counts = counts >> DIGIT_BITS
         digits = (carry & _DIGIT_MASK).view(np.int64)
@@ -88,7 +88,7 @@ def _is_long(count: int) -> bool:
     return count >= 640
 
 
-def scattered(start: Lcg, groups: HostArray, unit: int, count: int) -> HostArray:
+def scattered(start: PcgState, groups: HostArray, unit: int, count: int) -> HostArray:
     """Return a row of `count` words at each of the offsets `groups * unit`."""
     if _is_long(count):
         return np.stack([consecutive(start, group * unit, count) for group in groups.tolist()])
@@ -103,5 +103,5 @@ def batched(seeds: HostArray, jump_sum: int, count: int) -> HostArray:
     states = _jumped(Wide.of(seeds[:, :2]), increments, Wide.constant(jump_sum))
     if _is_long(count):
         moved = np.stack([*states, *increments], axis=1)
-        return np.stack([consecutive(Lcg.unpack(seed.tobytes()), 0, count) for seed in moved])
+        return np.stack([consecutive(PcgState.unpack(seed.tobytes()), 0, count) for seed in moved])
     return _following(states, increments, count)

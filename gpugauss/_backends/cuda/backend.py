@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends import product
-from gpugauss._backends.backend import Borrowed
+from gpugauss._backends import matmul
 from gpugauss._backends.cuda import foreign, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
-from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_queue
+from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
 from gpugauss._backends.cuda.tables import box_muller_table
 from gpugauss._backends.cuda.transfer import Transfer
 from gpugauss._backends.job import Blocks, Job, block_of
-from gpugauss._sequence import lcg
+from gpugauss._backends.protocol import Borrowed
+from gpugauss._sequence import pcg
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import FLOAT64, Array, Dtype, HostArray, Shape
+from gpugauss._util.dtypes import FLOAT64, AnyArray, Dtype, HostArray, Shape
 
 FORKED = (
     "CUDA was started before this process was forked, and does not survive a fork;"
@@ -44,21 +44,21 @@ class CudaBackend:
         with gpu.entered():
             self.move_kernel("Advance")  # Shows that NVRTC works, and suits the driver.
             self._box_muller = self._constant(box_muller_table())
-            self.launcher = Launcher(gpu, self._tables(lcg.word_jumps()))
-        self.stream_tables = functools.cache(lambda: self._tables(lcg.stream_jumps()))
+            self.launcher = Launcher(gpu, self._tables(pcg.word_jumps()))
+        self.stream_tables = functools.cache(lambda: self._tables(pcg.stream_jumps()))
         self._transfer = Transfer(gpu, self.fill)
 
     def _compile_move(self, action: str) -> Kernel:
         return self.gpu.compile(variants.single_thread_kernel(action), "gpugauss_move")
 
     def _constant(self, table: HostArray) -> int:
-        """Return the address of a copy that every queue can read from now on."""
-        # On a queue of its own, since the current one may be capturing.
-        with self.gpu.entered(), self.keep(self.gpu.new_queue()):
+        """Return the address of a copy that every CUDA stream can read from now on."""
+        # On a CUDA stream of its own, since the current one may be capturing.
+        with self.gpu.entered(), self.keep(self.gpu.new_stream()):
             return int(self.keep(self.gpu.upload(table, wait=True)).data.ptr)
 
     def _tables(self, jumps: HostArray) -> bytes:
-        return struct.pack("3Q", lcg.MULTIPLIER, self._constant(jumps), self._box_muller)
+        return struct.pack("3Q", pcg.MULTIPLIER, self._constant(jumps), self._box_muller)
 
     def keep(self, resource: Any) -> Any:
         """Hold something for the life of the process. Nothing tells us when a graph is gone."""
@@ -74,7 +74,7 @@ class CudaBackend:
         self, out: Borrowed | None, inputs: Sequence[Borrowed]
     ) -> contextlib.AbstractContextManager[None]:
         for item in (*inputs, out):
-            if item and (item.queue or item.unordered):
+            if item and (item.cuda_stream or item.unordered):
                 return self._ordered(out, inputs)
         return self._entered()
 
@@ -83,30 +83,32 @@ class CudaBackend:
         gpu = self.gpu
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._entered())
-            queue = outer = gpu.current_queue()
-            if out and out.queue and out.queue.ptr != outer.ptr:
-                queue = stack.enter_context(out.queue)
+            cuda_stream = outer = gpu.current_stream()
+            if out and out.cuda_stream and out.cuda_stream.ptr != outer.ptr:
+                cuda_stream = stack.enter_context(out.cuda_stream)
             on_device = (item for item in inputs if not isinstance(item.array, np.ndarray))
-            others = {other.ptr: other for other in (item.queue or outer for item in on_device)}
-            others.pop(queue.ptr, None)
+            others = {
+                other.ptr: other for other in (item.cuda_stream or outer for item in on_device)
+            }
+            others.pop(cuda_stream.ptr, None)
             unordered = any(item.unordered for item in (*inputs, out) if item)
-            if others or unordered or queue is not outer:
-                if gpu.is_capturing(queue):
+            if others or unordered or cuda_stream is not outer:
+                if gpu.is_capturing(cuda_stream):
                     others, unordered = {}, False  # A graph cannot wait for work outside it.
                 elif any(
-                    gpu.is_capturing(q) is not False for q in (queue, outer, *others.values())
+                    gpu.is_capturing(q) is not False for q in (cuda_stream, outer, *others.values())
                 ):
                     raise CaptureError(f"{OUTSIDE}; draws in a graph also need capturable=True")
             for other in others.values():
-                gpu.order(other, queue)
+                gpu.order(other, cuda_stream)
             yield
             for other in others.values():
-                gpu.order(queue, other)
+                gpu.order(cuda_stream, other)
             if unordered:
-                queue.synchronize()
+                cuda_stream.synchronize()
 
     def admit(self, refusal: str | None) -> bool:
-        capturing = self.gpu.is_capturing(self.gpu.current_queue())
+        capturing = self.gpu.is_capturing(self.gpu.current_stream())
         if capturing is False and not torch_is_capturing():
             return False
         if refusal or not capturing:
@@ -120,9 +122,11 @@ class CudaBackend:
             return foreign.borrow(self.gpu, array, name)
 
     def _is_in_torch_graph(self) -> bool:
-        return torch_is_capturing() and torch_queue(self.gpu.index) == self.gpu.current_queue().ptr
+        return (
+            torch_is_capturing() and torch_stream(self.gpu.index) == self.gpu.current_stream().ptr
+        )
 
-    def empty(self, shape: Shape, dtype: Dtype) -> Array:
+    def empty(self, shape: Shape, dtype: Dtype) -> AnyArray:
         dtypes.check_addressable(shape, dtype)
         if not self._is_in_torch_graph():
             return self.gpu.empty(shape, dtype)
@@ -131,12 +135,12 @@ class CudaBackend:
         owner = torch.empty((size,), dtype=torch.uint8, device=self.name)
         return self.gpu.wrap(owner.data_ptr(), shape, dtype, None, owner, self.gpu.index)
 
-    def scratch(self, shape: Shape, dtype: Dtype) -> Array:
+    def scratch(self, shape: Shape, dtype: Dtype) -> AnyArray:
         """Return memory that the caller never sees, and so cannot hold for a graph."""
         array = self.empty(shape, dtype)
         return self.keep(array) if self.admit(None) and not self._is_in_torch_graph() else array
 
-    def copy(self, array: Array) -> Array:
+    def copy(self, array: AnyArray) -> AnyArray:
         if isinstance(array, np.ndarray):
             return array.copy()
         self._admit_copy(array.dtype, array.shape, array.strides)
@@ -144,7 +148,7 @@ class CudaBackend:
         copy[...] = array
         return copy
 
-    def to_host(self, array: Array) -> HostArray:
+    def to_host(self, array: AnyArray) -> HostArray:
         if isinstance(array, np.ndarray):
             return array
         with self.gpu.entered():
@@ -154,18 +158,18 @@ class CudaBackend:
         with self.gpu.entered():
             self.gpu.synchronize()
 
-    def fill(self, job: Job, out: Array) -> None:
+    def fill(self, job: Job, out: AnyArray) -> None:
         if isinstance(out, np.ndarray):
             self._transfer.fill(job, out)
-        elif job.recipe.is_product:
+        elif job.recipe.uses_matmul:
             self.admit("a covariance this large needs cuBLAS, which CuPy cannot capture")
-            product.fill(self, job, out)
+            matmul.fill(self, job, out)
         elif job.recipe.dimension or _FLOAT.issuperset(map(type, job.parameters)):
             self.launcher.launch(job, out)
         else:
             self._fill_with_arrays(job, out)
 
-    def _fill_with_arrays(self, job: Job, out: Array) -> None:
+    def _fill_with_arrays(self, job: Job, out: AnyArray) -> None:
         sizes = [p.size for p in job.parameters if isinstance(p, np.ndarray)]
         if not sizes:
             self.launcher.launch(job, out, has_arrays=True)
@@ -184,5 +188,5 @@ class CudaBackend:
             parameters = tuple(map(uploaded, law.names, part.parameters))
             self.launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
 
-    def mix(self, z: Array, mixing: Any, out: Array) -> None:
+    def mix(self, z: AnyArray, mixing: Any, out: AnyArray) -> None:
         self.gpu.mix(z, self.launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean), out)

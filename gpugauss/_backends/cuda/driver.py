@@ -44,14 +44,14 @@ def mode_exchanger() -> Callable[[Any], object]:
     return _library().cuThreadExchangeStreamCaptureMode
 
 
-def capture_id(queue: int) -> int:
-    """Return the number of the capture that a queue is in. No other capture ever has it."""
+def capture_id(cuda_stream: int) -> int:
+    """Return the number of the capture that a CUDA stream is in. No other capture ever has it."""
     status, number = ctypes.c_int(), ctypes.c_uint64()
     results = ctypes.byref(status), ctypes.byref(number), None, None, None
-    _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(queue), *results)
+    _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(cuda_stream), *results)
     return number.value
 
 
-def record_in_graph(event: int, queue: int) -> None:
+def record_in_graph(event: int, cuda_stream: int) -> None:
     """Make each replay of the graph being captured record the event, for others to wait on."""
-    _call("cuEventRecordWithFlags", *map(ctypes.c_void_p, (event, queue)), _RECORD_EXTERNAL)
+    _call("cuEventRecordWithFlags", *map(ctypes.c_void_p, (event, cuda_stream)), _RECORD_EXTERNAL)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends.backend import Borrowed
 from gpugauss._backends.cuda.gpu import Gpu
-from gpugauss._backends.cuda.graphs import CaptureError, torch_queue
+from gpugauss._backends.cuda.graphs import CaptureError, torch_stream
+from gpugauss._backends.protocol import Borrowed
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
 
@@ -33,30 +33,32 @@ def _tensor(gpu: Gpu, tensor: Any) -> Borrowed:
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     index = tensor.device.index
     array = gpu.wrap(tensor.data_ptr(), tuple(tensor.shape), dtype, strides, tensor, index)
-    return Borrowed(array, gpu.foreign_queue(torch_queue(index)))
+    return Borrowed(array, gpu.foreign_stream(torch_stream(index)))
 
 
-def _export(owner: Any, queue: int) -> object:
+def _export(owner: Any, cuda_stream: int) -> object:
     try:
-        return owner.__dlpack__(stream=queue or _LEGACY_STREAM, max_version=(1, 0))
+        return owner.__dlpack__(stream=cuda_stream or _LEGACY_STREAM, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1.0
-        return owner.__dlpack__(stream=queue or _LEGACY_STREAM)
+        return owner.__dlpack__(stream=cuda_stream or _LEGACY_STREAM)
 
 
 def _ordered_capsule(gpu: Gpu, owner: Any) -> object:
-    """Export by DLPack, which has the current queue wait for the owner's earlier work."""
-    queue = gpu.current_queue()
+    """Export by DLPack, which has the current CUDA stream wait for the owner's earlier work."""
+    cuda_stream = gpu.current_stream()
     if not gpu.sees_capture():
-        return _export(owner, queue.ptr)
-    # A capture is destroyed by a wait for work outside it, so a queue of our own waits instead.
-    side = gpu.new_queue()
+        return _export(owner, cuda_stream.ptr)
+    # A capture is destroyed by a wait for work outside it, so a CUDA stream of ours waits.
+    side = gpu.new_stream()
     capsule = _export(owner, side.ptr)
     if not gpu.is_capturing(side):
         side.synchronize()
-    elif gpu.is_capturing(queue):  # The owner works in the capture, and has made this a branch.
-        gpu.order(side, queue)
+    elif gpu.is_capturing(
+        cuda_stream
+    ):  # The owner works in the capture, and has made this a branch.
+        gpu.order(side, cuda_stream)
     else:
-        gpu.order(side, gpu.foreign_queue(torch_queue(gpu.index)))
+        gpu.order(side, gpu.foreign_stream(torch_stream(gpu.index)))
     return capsule
 
 
@@ -64,7 +66,7 @@ def _await_producer(gpu: Gpu, owner: Any, version: int, name: str) -> None:
     """Order the draw after the work that made an array whose interface names no stream."""
     if version >= 3:
         # It claims to need no wait, but Numba says so of work on the null stream too.
-        null = gpu.foreign_queue(_LEGACY_STREAM)
+        null = gpu.foreign_stream(_LEGACY_STREAM)
         if gpu.is_capturing(null) is False:
             null.synchronize()
     elif hasattr(owner, "__dlpack__"):  # as for JAX
@@ -82,8 +84,8 @@ def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) ->
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
     array = gpu.wrap(pointer, shape, dtype, interface.get("strides"), owner)
     _check_device(gpu, array.data.device_id, name)
-    if queue := interface.get("stream"):
-        return Borrowed(array, gpu.foreign_queue(queue), read_only=read_only)
+    if cuda_stream := interface.get("stream"):
+        return Borrowed(array, gpu.foreign_stream(cuda_stream), read_only=read_only)
     _await_producer(gpu, owner, interface.get("version", 0), name)
     return Borrowed(array, unordered=True, read_only=read_only)
 

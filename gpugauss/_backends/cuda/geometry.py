@@ -9,9 +9,9 @@ from gpugauss._backends.job import merged
 from gpugauss._distributions.recipes import Recipe
 from gpugauss._util.dtypes import Dtype, Shape
 
-# Rows in a segment, by the bit length of the number of vectors. More rows spread the cost of a
+# Rounds in a segment, by the bit length of the number of vectors. More rounds spread the cost of a
 # thread's first jump, and fewer leave enough blocks to fill the GPU.
-ROWS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
+ROUNDS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
 
 _NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit an int.
 
@@ -19,25 +19,25 @@ Operand = tuple[Dtype, Shape, Shape]  # an array's dtype, shape and strides
 
 
 class Teams(NamedTuple):
-    rows: int  # in a segment
+    rounds: int  # in a segment
     segments: int  # in a run
     bits: int  # A team has 2^bits threads.
     blocks: int
 
 
-def most_rows(recipe: Recipe, reads_much: bool) -> int:
+def most_rounds(recipe: Recipe, reads_much: bool) -> int:
     """Blocks that work close together suit the memory best, and most of all when they also read."""
     return (4 if reads_much else 64) * (2 if recipe.element.itemsize == 8 else 1)
 
 
-def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rows: int) -> Teams:
+def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rounds: int) -> Teams:
     """Share out runs of this length. With None for their number, teams have the one size."""
     vectors = -(-length // vector)
-    rows, bits = min(ROWS[(vectors * (runs or 1)).bit_length()], most_rows), most_bits
+    rounds, bits = min(ROUNDS[(vectors * (runs or 1)).bit_length()], most_rounds), most_bits
     if runs:
         fewest = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
-        bits = min(max((vectors // rows).bit_length() - 1, fewest), most_bits)
-    segments = -(-vectors // (rows << bits))
+        bits = min(max((vectors // rounds).bit_length() - 1, fewest), most_bits)
+    segments = -(-vectors // (rounds << bits))
     blocks = -(-((runs or 1) * segments << bits) >> BLOCK_BITS)
     return Teams(-(-vectors // (segments << bits)), segments, bits, blocks)
 

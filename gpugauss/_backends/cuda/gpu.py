@@ -1,7 +1,4 @@
-"""The only module that calls CuPy. Work goes to CuPy's current stream, on the current device.
-
-A CUDA stream is called a queue here, to keep it apart from the stream of random words.
-"""
+"""The only module that calls CuPy. Work goes to CuPy's current stream, on the current device."""
 
 import functools
 import threading
@@ -13,9 +10,9 @@ import numpy as np
 from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.graphs import CaptureError, torch_is_capturing
 from gpugauss._util import threads
-from gpugauss._util.dtypes import Array, Dtype, HostArray, Shape
+from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
-Queue = Any
+CudaStream = Any
 Kernel = Callable[..., None]  # of a grid, a block and the arguments
 
 # Even CUDA's own log1p and erfc leave products that the compiler could fuse in one loop and not
@@ -42,7 +39,7 @@ class _Handle:
 
 
 class _Entered:
-    """This thread works on one device, and harms no capture that is open on another queue."""
+    """This thread works on one device, and harms no capture that is open on another CUDA stream."""
 
     def __init__(self, runtime: Any, index: int) -> None:
         self._runtime, self._index = runtime, index
@@ -86,12 +83,12 @@ class Gpu(Cuda):
         self.index = index
         self.forked = False  # whether this process is a child of the one that started CUDA
         self.array_type: Any = self._cupy.ndarray
-        self.empty: Callable[[Shape, Dtype], Array] = self._cupy.ndarray
-        self.current_queue: Callable[[], Queue] = functools.partial(
+        self.empty: Callable[[Shape, Dtype], AnyArray] = self._cupy.ndarray
+        self.current_stream: Callable[[], CudaStream] = functools.partial(
             self._cupy.cuda.get_current_stream, index
         )
         self.handle_is_capturing: Callable[[int], bool] = self._runtime.streamIsCapturing
-        self.foreign_queue = functools.lru_cache(maxsize=64)(self._wrap_queue)
+        self.foreign_stream = functools.lru_cache(maxsize=64)(self._wrap_stream)
 
     def entered(self) -> _Entered:
         """Return the context for anything that may allocate, wait or load a kernel."""
@@ -123,11 +120,11 @@ class Gpu(Cuda):
 
     # Memory
 
-    def upload(self, host: HostArray, wait: bool = False) -> Array:
+    def upload(self, host: HostArray, wait: bool = False) -> AnyArray:
         """Copy to the device. Unless it waits, nothing may change `host` afterwards."""
         return self._cupy.array(host, order="C", blocking=wait)
 
-    def download(self, array: Array) -> HostArray:
+    def download(self, array: AnyArray) -> HostArray:
         return array.get()  # type: ignore[no-any-return]
 
     def wrap(
@@ -138,13 +135,13 @@ class Gpu(Cuda):
         strides: Shape | None,
         owner: object,
         device: int = -1,
-    ) -> Array:
+    ) -> AnyArray:
         """View memory that `owner` keeps alive. CUDA is asked for its device if none is given."""
         cuda = self._cupy.cuda
         memory = cuda.UnownedMemory(pointer, 0, owner, device if pointer else self.index)
         return self._cupy.ndarray(shape, dtype, cuda.MemoryPointer(memory, 0), strides)
 
-    def from_dlpack(self, capsule: object) -> Array:
+    def from_dlpack(self, capsule: object) -> AnyArray:
         return self._cupy.from_dlpack(capsule)
 
     def pinned(self, size: int) -> HostArray:
@@ -155,17 +152,21 @@ class Gpu(Cuda):
             self._runtime.pointerGetAttributes(address).type == self._runtime.memoryTypeHost
         )
 
-    def copy_to_host(self, array: Array, host: HostArray) -> None:
+    def copy_to_host(self, array: AnyArray, host: HostArray) -> None:
         """Copy between contiguous arrays, and wait."""
-        queue, runtime = self.current_queue(), self._runtime
+        cuda_stream, runtime = self.current_stream(), self._runtime
         try:
             runtime.memcpyAsync(
-                host.ctypes.data, array.data.ptr, host.nbytes, runtime.memcpyDeviceToHost, queue.ptr
+                host.ctypes.data,
+                array.data.ptr,
+                host.nbytes,
+                runtime.memcpyDeviceToHost,
+                cuda_stream.ptr,
             )
         finally:  # An interrupt must not leave the copy running.
-            queue.synchronize()
+            cuda_stream.synchronize()
 
-    def mix(self, z: Array, factor: Array, mean: Array, out: Array) -> None:
+    def mix(self, z: AnyArray, factor: AnyArray, mean: AnyArray, out: AnyArray) -> None:
         """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""
         product = self._cupy.matmul(z, factor.T).reshape(out.shape)
         if out.dtype == product.dtype:
@@ -174,40 +175,40 @@ class Gpu(Cuda):
             product += mean
             out[...] = product
 
-    # Queues
+    # CUDA streams
 
-    def identity(self, queue: Queue) -> tuple[int, int]:
-        """Return what tells queues apart. One handle names every thread's own default stream."""
-        return queue.ptr, threading.get_ident() if queue.ptr == _PER_THREAD else 0
+    def identity(self, cuda_stream: CudaStream) -> tuple[int, int]:
+        """Tell CUDA streams apart, since one handle names each thread's own default one."""
+        return cuda_stream.ptr, threading.get_ident() if cuda_stream.ptr == _PER_THREAD else 0
 
-    def new_queue(self) -> Queue:
+    def new_stream(self) -> CudaStream:
         return self._cupy.cuda.Stream(non_blocking=True)
 
-    def _wrap_queue(self, pointer: int) -> Queue:
+    def _wrap_stream(self, pointer: int) -> CudaStream:
         return self._cupy.cuda.Stream.from_external(_Handle(pointer))
 
-    def is_capturing(self, queue: Queue) -> bool | None:
+    def is_capturing(self, cuda_stream: CudaStream) -> bool | None:
         """Return None for the null stream while a stream that it would wait for captures."""
         try:
-            return self.handle_is_capturing(queue.ptr)
+            return self.handle_is_capturing(cuda_stream.ptr)
         except self._runtime.CUDARuntimeError as error:
             if error.status == _CAPTURE_IMPLICIT:
                 return None
             raise
 
     def sees_capture(self) -> bool:
-        """Return whether CuPy's or PyTorch's current queue is in a capture, or held up by one."""
-        return self.is_capturing(self.current_queue()) is not False or torch_is_capturing()
+        """Return whether CuPy's or PyTorch's current stream is in a capture, or held up by one."""
+        return self.is_capturing(self.current_stream()) is not False or torch_is_capturing()
 
     def new_event(self) -> Any:
         return self._cupy.cuda.Event(disable_timing=True)
 
-    def order(self, first: Queue, then: Queue) -> None:
+    def order(self, first: CudaStream, then: CudaStream) -> None:
         then.wait_event(first.record(self.new_event()))
 
-    def wait_in_graph(self, queue: Queue, event: Any) -> None:
+    def wait_in_graph(self, cuda_stream: CudaStream, event: Any) -> None:
         """Make each replay of the graph being captured wait for the event's latest record."""
-        self._runtime.streamWaitEvent(queue.ptr, event.ptr, _WAIT_EXTERNAL)
+        self._runtime.streamWaitEvent(cuda_stream.ptr, event.ptr, _WAIT_EXTERNAL)
 
     def synchronize(self) -> None:
         """Wait for the whole device. This destroys any open capture, whatever its mode."""

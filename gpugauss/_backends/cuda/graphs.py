@@ -20,6 +20,6 @@ def torch_is_capturing() -> bool:
     )
 
 
-def torch_queue(device: int) -> int:
+def torch_stream(device: int) -> int:
     """Return PyTorch's current stream, as Triton does. The public call takes 4 µs."""
     return sys.modules["torch"]._C._cuda_getCurrentRawStream(device)  # type: ignore[no-any-return]

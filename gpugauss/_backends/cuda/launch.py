@@ -11,13 +11,20 @@ import numpy as np
 from gpugauss._backends.cuda import geometry, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.transfer import MOST_LANES
-from gpugauss._backends.cuda.variants import BLOCK_BITS, GIVEN, STORED, WARP_BITS, Layout, Part
+from gpugauss._backends.cuda.variants import (
+    BLOCK_BITS,
+    DEVICE_START,
+    HOST_START,
+    WARP_BITS,
+    Layout,
+    Part,
+)
 from gpugauss._backends.job import Job
 from gpugauss._distributions.recipes import Recipe
-from gpugauss._sequence import lcg
+from gpugauss._sequence import pcg
 from gpugauss._sequence.methods import SPARE_KINDS, Method
-from gpugauss._util.dtypes import Array, Shape
-from gpugauss._util.resident import Resident
+from gpugauss._util.dtypes import AnyArray, Shape
+from gpugauss._util.mirrored import MirroredArray
 
 BLOCK = (1 << BLOCK_BITS,)
 _HEAD = struct.Struct("5Q32s24s")  # the kernels' Plan
@@ -33,40 +40,51 @@ def kind_number(method: Method | None) -> int:
 
 @functools.lru_cache(maxsize=256)
 def _leaps(recipe: Recipe) -> tuple[int, list[bytes]]:
-    """Return the vector's length, and the LCG's leap over a row for each size of team."""
+    """Return the vector's length, and the LCG's leap over a round for each size of team."""
     vector = variants.vector_length(recipe)
-    words = vector * recipe.width * recipe.method.words // (recipe.values * recipe.method.samples)
-    leaps = [lcg.leap(words << bits) for bits in range(BLOCK_BITS + 1)]
-    return vector, [lcg.packed(power) + lcg.packed(total) for power, total in leaps]
+    words = (
+        vector
+        * recipe.samples_per_element
+        * recipe.method.words
+        // (recipe.values * recipe.method.samples)
+    )
+    leaps = [pcg.leap(words << bits) for bits in range(BLOCK_BITS + 1)]
+    return vector, [pcg.packed(power) + pcg.packed(total) for power, total in leaps]
 
 
 def _described(array: Any) -> geometry.Operand | None:
     return None if type(array) is float else (array.dtype, array.shape, array.strides)
 
 
-def _origin(job: Job, seeds: Array) -> tuple[Part, tuple[Any, ...], int, int | None, int]:
+def _origin(job: Job, seeds: AnyArray) -> tuple[Part, tuple[Any, ...], int, int | None, int]:
     """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
     span = job.span
     length, lattice = job.runs()
-    if span.position:
-        return STORED, (span.position, kind_number(job.recipe.method), span.first), length, None, 1
-    corner, runs, uneven = (span.lcg.packed, span.first), 1, 0
+    if span.device_address:
+        return (
+            DEVICE_START,
+            (span.device_address, kind_number(job.recipe.method), span.first),
+            length,
+            None,
+            1,
+        )
+    corner, runs, uneven = (span.pcg.packed, span.first), 1, 0
     for extent, step in lattice:
         runs *= extent
         uneven |= (length | step) & 1
     if seeds is not None:
-        return variants.BATCHED, (*corner, seeds.data.ptr), length, runs, uneven
+        return variants.BATCH_START, (*corner, seeds.data.ptr), length, runs, uneven
     if lattice:
         fields = itertools.chain(corner, *lattice)
-        return variants.sliced(len(lattice)), tuple(fields), length, runs, uneven
-    return GIVEN, corner, length, None, 0
+        return variants.slice_start(len(lattice)), tuple(fields), length, runs, uneven
+    return HOST_START, corner, length, None, 0
 
 
-def _is_in_place(recipe: Recipe, parameters: tuple[Any, ...], out: Array) -> bool:
+def _is_in_place(recipe: Recipe, parameters: tuple[Any, ...], out: AnyArray) -> bool:
     """Return whether the only array among the parameters is the first, and is `out` itself."""
     first, *others = parameters
     return (
-        recipe.width == 1
+        recipe.samples_per_element == 1
         and all(type(other) is float for other in others)
         and first.data.ptr == out.data.ptr
         and _described(first) == _described(out)
@@ -111,9 +129,9 @@ class Launcher:
         text, argument = variants.fill_kernel(recipe, origin, layout)
         return self._gpu.compile(text, "gpugauss_fill"), argument
 
-    def on_device(self, constant: Resident) -> Array:
-        """Return a copy made on the current queue: ready in time, and freed in order with it."""
-        where = (self._gpu, self._gpu.identity(self._gpu.current_queue()))
+    def on_device(self, constant: MirroredArray) -> AnyArray:
+        """Return a copy made on the current CUDA stream, and so ready and freed in its order."""
+        where = (self._gpu, self._gpu.identity(self._gpu.current_stream()))
         copy = constant.copies.get(where)
         if copy is None:
             if len(constant.copies) > MOST_LANES:
@@ -128,7 +146,7 @@ class Launcher:
         odd: int,  # 1 if the first sample's number is odd
         misalignment: int,  # the output's address, modulo 16
         in_place: bool,
-        origin: Part = GIVEN,
+        origin: Part = HOST_START,
         runs: int | None = None,
         uneven: int = 0,
         strides: _Strides | None = None,
@@ -138,9 +156,13 @@ class Launcher:
         straddles = (uneven | odd + misalignment // recipe.element.itemsize) & in_pairs
         may_shift = bool(straddles) and not (strides and strides.out)
         sizes = [math.prod(p[1]) for p in strides.parameters if p] if strides else []
-        most_rows = geometry.most_rows(recipe, in_place or 2 * sum(sizes) >= length * (runs or 1))
+        most_rounds = geometry.most_rounds(
+            recipe, in_place or 2 * sum(sizes) >= length * (runs or 1)
+        )
         most_bits = WARP_BITS if may_shift else BLOCK_BITS
-        rows, segments, bits, blocks = geometry.teams(length, vector, runs, most_bits, most_rows)
+        rounds, segments, bits, blocks = geometry.teams(
+            length, vector, runs, most_bits, most_rounds
+        )
 
         layout, addressing = Layout(may_shift, in_place=in_place), None
         if strides:
@@ -149,10 +171,10 @@ class Launcher:
             addressing = geometry.addressing(recipe, *strides, vector, bits, may_shift, has_head)
             layout = addressing.layout
         kernel, form = self._variant(recipe, origin, layout)
-        head = _HEAD.pack(length, rows, runs or 1, segments, bits, leaps[bits], self._tables)
+        head = _HEAD.pack(length, rounds, runs or 1, segments, bits, leaps[bits], self._tables)
         return _Plan(kernel, (blocks,), form, head, addressing)
 
-    def launch(self, job: Job, out: Array, has_arrays: bool = False) -> None:
+    def launch(self, job: Job, out: AnyArray, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
         recipe, span, parameters, shape, commit = job
         if recipe.dimension:  # Such a kernel starts within its first pair.
@@ -162,7 +184,9 @@ class Launcher:
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
         if recipe.dimension:
-            length = length // recipe.width * recipe.values  # The kernel counts what it stores.
+            length = (
+                length // recipe.samples_per_element * recipe.values
+            )  # The kernel counts what it stores.
             mean, factor = parameters[0]
             start, parameters = (*start, np.column_stack([factor.host, mean]).tobytes()), ()
             is_dense = is_dense and address % 16 == 0

@@ -9,7 +9,7 @@ import numpy as np
 from gpugauss._backends.cuda.gpu import Gpu
 from gpugauss._backends.job import Blocks, Job, block_of
 from gpugauss._util import threads
-from gpugauss._util.dtypes import Array, HostArray
+from gpugauss._util.dtypes import AnyArray, HostArray
 
 BUFFER_BYTES = 4 << 20
 MOST_LANES = 8  # Enough threads to take a fresh array's page faults at the speed of the bus.
@@ -17,12 +17,12 @@ PINNED_BUFFER_BYTES = 32 << 20  # The bus then takes far longer for a block than
 
 
 class _Lane:
-    """A queue, with a buffer at each end of the bus. Lanes overlap each other's work."""
+    """A CUDA stream, with a buffer at each end of the bus. Lanes overlap each other's work."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
         self._gpu = gpu
-        self.queue = gpu.new_queue()
-        with self.queue:
+        self.cuda_stream = gpu.new_stream()
+        with self.cuda_stream:
             self.device = gpu.empty((size,), np.dtype(np.uint8))
 
     @functools.cached_property
@@ -31,10 +31,10 @@ class _Lane:
 
 
 class Transfer:
-    def __init__(self, gpu: Gpu, fill: Callable[[Job, Array], None]) -> None:
+    def __init__(self, gpu: Gpu, fill: Callable[[Job, AnyArray], None]) -> None:
         self._gpu = gpu
         self._fill = fill
-        # Kept between calls: pinning is slow, and CuPy's pool holds memory apart for each queue.
+        # Kept between calls: pinning is slow, and CuPy's pool is split by CUDA stream.
         self._idle: dict[int, list[_Lane]] = collections.defaultdict(list)  # by size
 
     def _lane(self, size: int) -> _Lane:
@@ -51,7 +51,7 @@ class Transfer:
         """Return when the values are in `out`."""
         gpu = self._gpu
         if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
-            gpu.current_queue().synchronize()  # The lanes' queues do not wait for this one.
+            gpu.current_stream().synchronize()  # The lanes' CUDA streams do not wait for this one.
         element_bytes = job.recipe.values * job.recipe.element.itemsize
         is_pinned = self._is_pinned(out)
         size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
@@ -62,7 +62,7 @@ class Transfer:
             part = block_of(out, index)
             with gpu.entered():
                 lane = self._lane(size)
-                with lane.queue:
+                with lane.cuda_stream:
                     made = gpu.wrap(
                         lane.device.data.ptr, part.shape, part.dtype, None, lane, gpu.index
                     )

@@ -22,9 +22,9 @@ class Part(NamedTuple):
     format: str = ""
 
 
-GIVEN = Part("Given", "32sQ")
-BATCHED = Part("Batched", "32sQQ")
-STORED = Part("Stored", "QQQ")
+HOST_START = Part("HostStart", "32sQ")
+BATCH_START = Part("BatchStart", "32sQQ")
+DEVICE_START = Part("DeviceStart", "QQQ")
 _PLAN = Part("Plan", "96s")
 
 
@@ -40,8 +40,8 @@ class Layout(NamedTuple):
     in_place: bool = False  # whether the first parameter is the dense output itself
 
 
-def sliced(axes: int) -> Part:
-    return Part(f"Sliced<{axes}>", f"32sQ{2 * axes}Q")
+def slice_start(axes: int) -> Part:
+    return Part(f"SliceStart<{axes}>", f"32sQ{2 * axes}Q")
 
 
 def c_type(dtype: Dtype) -> str:
@@ -57,9 +57,11 @@ def vector_length(recipe: Recipe) -> int:
     samples = 16 // recipe.element.itemsize
     if not recipe.dimension:
         return samples
-    rows = 2 if (recipe.dimension | recipe.width) & 1 else 1  # whole pairs, both in and out
+    rows = (
+        2 if (recipe.dimension | recipe.samples_per_element) & 1 else 1
+    )  # whole pairs, both in and out
     whole_vectors = math.lcm(rows * recipe.dimension, samples) // recipe.dimension
-    is_short = whole_vectors * max(recipe.dimension, recipe.width) <= 16
+    is_short = whole_vectors * max(recipe.dimension, recipe.samples_per_element) <= 16
     return (whole_vectors if is_short else rows) * recipe.dimension
 
 
@@ -67,8 +69,10 @@ def _method(recipe: Recipe) -> Part:
     if not (dimension := recipe.dimension):
         return Part(recipe.method.device_type)
     working = dtypes.working(recipe.dtype)
-    size = -(-dimension * (recipe.width + 1) * working.itemsize // 8) * 8
-    return Part(f"Correlated<{c_type(working)}, {dimension}, {recipe.width}>", f"{size}s")
+    size = -(-dimension * (recipe.samples_per_element + 1) * working.itemsize // 8) * 8
+    return Part(
+        f"Correlated<{c_type(working)}, {dimension}, {recipe.samples_per_element}>", f"{size}s"
+    )
 
 
 def _operands(recipe: Recipe, layout: Layout) -> list[Part]:
@@ -99,7 +103,7 @@ def tuning(recipe: Recipe, origin: Part, layout: Layout) -> tuple[int, int]:
     if layout.axes:
         return 2, 2
     is_light = recipe.method.samples == 2 and recipe.element.itemsize < 8
-    return 4, 4 if is_light and origin in (GIVEN, STORED) else 2
+    return 4, 4 if is_light and origin in (HOST_START, DEVICE_START) else 2
 
 
 def fill_kernel(recipe: Recipe, origin: Part, layout: Layout) -> tuple[str, struct.Struct]:

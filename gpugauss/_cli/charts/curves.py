@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gpugauss._check.expected import expected
+from gpugauss._check.hypothesis import expected
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import LARGEST_SCORE, SIGMAS
 from gpugauss._util.dtypes import HostArray

@@ -3,13 +3,13 @@
 import math
 from typing import Any, NamedTuple
 
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.job import Job, Span
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.recipes import Recipe
 from gpugauss._sequence.claims import Claim
-from gpugauss._sequence.lcg import Lcg
 from gpugauss._sequence.methods import RAW, Method
-from gpugauss._util.dtypes import Array, Shape
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.forks import LOCK, Process
 
 # Draws of one kind count on from the same state, which spares small calls all 128-bit arithmetic.
@@ -19,27 +19,27 @@ _new = tuple.__new__  # makes a named tuple in half the time of its own construc
 
 
 class Position(NamedTuple):
-    """With a spare, `lcg` stands before the half-used group, which gives the spare again."""
+    """With a spare, `pcg` stands before the half-used group, which gives the spare again."""
 
-    lcg: Lcg
+    pcg: PcgState
     spare: Method | None = None
 
     @property
-    def fresh(self) -> Lcg:
+    def fresh(self) -> PcgState:
         """The state at the next word that no draw has touched."""
-        return self.lcg.advanced(self.spare.words) if self.spare else self.lcg
+        return self.pcg.advanced(self.spare.words) if self.spare else self.pcg
 
 
-def position_after(lcg: Lcg, method: Method, drawn: int) -> Position:
-    start = Span(lcg, drawn).rebased(method)
-    return Position(start.lcg, method if start.first else None)
+def position_after(pcg: PcgState, method: Method, drawn: int) -> Position:
+    start = Span(pcg, drawn).rebased(method)
+    return Position(start.pcg, method if start.first else None)
 
 
-def _place(position: Position) -> tuple[Lcg, Method, int]:
-    return (position.lcg, position.spare, 1) if position.spare else (position.lcg, RAW, 0)
+def _place(position: Position) -> tuple[PcgState, Method, int]:
+    return (position.pcg, position.spare, 1) if position.spare else (position.pcg, RAW, 0)
 
 
-class Stream:
+class Cursor:
     """A position kept on the host."""
 
     capture_refusal: str | None = (
@@ -49,7 +49,7 @@ class Stream:
     def __init__(self, position: Position) -> None:
         self.claim = Claim()
         self._place = _place(position)  # a state, a kind, and the samples drawn from there
-        self._last: tuple[Span, tuple[Lcg, Method, int]] | None = None
+        self._last: tuple[Span, tuple[PcgState, Method, int]] | None = None
 
     def tell(self) -> Position:
         return position_after(*self._place)
@@ -65,19 +65,19 @@ class Stream:
 
     def reserve(self, method: Method, count: int) -> Span:
         with LOCK:
-            lcg, kind, drawn = before = self._place
+            pcg, kind, drawn = before = self._place
             if kind is not method or drawn > _MOST_PENDING:
-                position = position_after(lcg, kind, drawn)
-                lcg, drawn = (position.lcg, 1) if position.spare is method else (position.fresh, 0)
-            span = _new(Span, (lcg, drawn, None, None, 0))
+                position = position_after(pcg, kind, drawn)
+                pcg, drawn = (position.pcg, 1) if position.spare is method else (position.fresh, 0)
+            span = _new(Span, (pcg, drawn, None, None, 0))
             if count:
                 if self.claim.checked != Process.forks:
                     self.claim.take()
-                self._place, self._last = (lcg, method, drawn + count), (span, before)
+                self._place, self._last = (pcg, method, drawn + count), (span, before)
         return span
 
     def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
-        return self.reserve(recipe.method, math.prod(shape) * recipe.width)
+        return self.reserve(recipe.method, math.prod(shape) * recipe.samples_per_element)
 
     def fill(
         self,
@@ -85,7 +85,7 @@ class Stream:
         recipe: Recipe,
         parameters: tuple[Any, ...],
         shape: Shape,
-        out: Array,
+        out: AnyArray,
     ) -> None:
         """Fill `out` with the next samples. They are given back only if none can be in it."""
         committed: set[bool] = set()

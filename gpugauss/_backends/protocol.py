@@ -5,14 +5,16 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from gpugauss._backends.job import Job
-from gpugauss._util.dtypes import Array, Dtype, HostArray, Shape
+from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
 
 class Borrowed(NamedTuple):
     """A caller's array of any library, seen as a NumPy or CuPy array."""
 
-    array: Array
-    queue: Any = None  # the CUDA stream that its owner works on, if that is not CuPy's current one
+    array: AnyArray
+    cuda_stream: Any = (
+        None  # the CUDA stream that its owner works on, if that is not CuPy's current one
+    )
     unordered: bool = False  # Its owner's stream is unknown, so the draw must finish first.
     read_only: bool = False
     written: Callable[[], object] | None = None  # tells the owner that it has changed
@@ -33,17 +35,17 @@ class Backend(Protocol):
     def borrow(self, array: object, name: str) -> Borrowed:
         """View an array that lives on a GPU."""
 
-    def empty(self, shape: Shape, dtype: Dtype) -> Array: ...
+    def empty(self, shape: Shape, dtype: Dtype) -> AnyArray: ...
 
-    def copy(self, array: Array) -> Array: ...
+    def copy(self, array: AnyArray) -> AnyArray: ...
 
-    def to_host(self, array: Array) -> HostArray: ...
+    def to_host(self, array: AnyArray) -> HostArray: ...
 
-    def mix(self, z: Array, mixing: Any, out: Array) -> None:
+    def mix(self, z: AnyArray, mixing: Any, out: AnyArray) -> None:
         """Write mean + factor @ row to `out`, for the rows of a matrix and a covariance.Mixing."""
 
     def wait(self) -> None:
         """Return when all work on the device is done."""
 
-    def fill(self, job: Job, out: Array) -> None:
+    def fill(self, job: Job, out: AnyArray) -> None:
         """Write a non-empty job's values to `out`, which may be on the host."""

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gpugauss._util import dtypes, forks
 from gpugauss._util.dtypes import HostArray
-from gpugauss.reference.methods import Words, checked, open_unit
-from gpugauss.reference.rounding import rounded_down, rounded_up
+from gpugauss.reference._methods import Words, checked, open_unit
+from gpugauss.reference._rounding import rounded_down, rounded_up
 
 NARROW_BELOW = 2.0**-16
 TAIL_FROM = 4.0

@@ -24,7 +24,7 @@ def leap(steps: int) -> tuple[int, int]:
     return power % MODULUS, (power - 1) // (MULTIPLIER - 1)
 
 
-class Lcg:
+class PcgState:
     """A state and its increment, which never change."""
 
     __slots__ = ("increment", "packed", "state")
@@ -35,16 +35,16 @@ class Lcg:
         self.packed = packed(state) + packed(increment)  # the kernels' Seed
 
     @classmethod
-    def unpack(cls, seed: bytes) -> "Lcg":
+    def unpack(cls, seed: bytes) -> "PcgState":
         return cls(int.from_bytes(seed[:16], "little"), int.from_bytes(seed[16:32], "little"))
 
-    def advanced(self, steps: int) -> "Lcg":
+    def advanced(self, steps: int) -> "PcgState":
         return self.jumped(leap(steps)[1]) if steps else self
 
-    def jumped(self, total: int) -> "Lcg":
+    def jumped(self, total: int) -> "PcgState":
         """Return the state after m steps, given g(m)."""
         first_step = (MULTIPLIER - 1) * self.state + self.increment
-        return Lcg((self.state + total * first_step) % MODULUS, self.increment)
+        return PcgState((self.state + total * first_step) % MODULUS, self.increment)
 
 
 @functools.cache

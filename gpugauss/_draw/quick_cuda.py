@@ -14,14 +14,14 @@ import numpy as np
 
 from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.backend import CudaBackend
-from gpugauss._backends.cuda.graphs import torch_is_capturing, torch_queue
+from gpugauss._backends.cuda.graphs import torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import BLOCK
 from gpugauss._distributions import recipes
 from gpugauss._distributions.recipes import STANDARD_COMPLEX, Recipe
 from gpugauss._draw import arguments
-from gpugauss._sequence.stream import Stream
+from gpugauss._sequence.cursor import Cursor
 from gpugauss._util import tensors
-from gpugauss._util.dtypes import Array, Shape
+from gpugauss._util.dtypes import AnyArray, Shape
 
 _MOST_SAMPLES = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
 _ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
@@ -39,32 +39,32 @@ def _request(
     make_recipe: Callable[..., Recipe], size: Any, dtype: object, *options: object
 ) -> tuple[Recipe, Shape, int]:
     recipe, shape = make_recipe(dtype, *options), arguments.checked_shape(size)
-    return recipe, shape, math.prod(shape) * recipe.width
+    return recipe, shape, math.prod(shape) * recipe.samples_per_element
 
 
 @functools.cache
-def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
+def drawer(backend: CudaBackend) -> Callable[..., AnyArray | None]:
     """Return the call that makes such a draw and returns it, or returns None to decline."""
     gpu, plan, exchange = backend.gpu, backend.launcher.plan, driver.mode_exchanger()
     index, array_type, empty = gpu.index, gpu.array_type, gpu.empty
-    current_device, current_queue = gpu.current_device, gpu.current_queue
+    current_device, current_stream = gpu.current_device, gpu.current_stream
     is_capturing = gpu.handle_is_capturing
     idle: list[tuple[Any, bytearray, tuple[Any]]] = []
 
     def draw(
-        source: Stream,
+        source: Cursor,
         make_recipe: Callable[..., Recipe],
         given: tuple[Any, ...],
         size: Any,
         dtype: object,
-        out: Array,
+        out: AnyArray,
         *options: object,
-    ) -> Array | None:
-        queue, in_place = None, False
+    ) -> AnyArray | None:
+        cuda_stream, in_place = None, False
         try:
             if gpu.forked or current_device() != index:
                 return None
-            if is_capturing(current_queue().ptr) or torch_is_capturing():
+            if is_capturing(current_stream().ptr) or torch_is_capturing():
                 return None
             if out is None:
                 if not (type(size) is int or (type(size) is tuple and _are_ints(map(type, size)))):
@@ -78,8 +78,8 @@ def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
                     return None
             elif tensors.is_plainly_writable(out, index):
                 address, size, dtype = out.data_ptr(), out.numel(), out.dtype
-                queue = gpu.foreign_queue(torch_queue(index))
-                is_capturing(queue.ptr)  # It raises if a capture holds the null stream up.
+                cuda_stream = gpu.foreign_stream(torch_stream(index))
+                is_capturing(cuda_stream.ptr)  # It raises if a capture holds the null stream up.
             else:
                 return None
             recipe, shape, count = _request(make_recipe, size, dtype, *options)
@@ -87,7 +87,7 @@ def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
             return None
         if not 0 < count <= _MOST_SAMPLES or (out is not None and address % recipe.dtype.itemsize):
             return None
-        if recipe.width == 2:  # complex
+        if recipe.samples_per_element == 2:  # complex
             if given:
                 return None
             given = STANDARD_COMPLEX
@@ -118,9 +118,9 @@ def drawer(backend: CudaBackend) -> Callable[..., Array | None]:
         except BaseException:
             source.release(span)
             raise
-        if queue is not None:
+        if cuda_stream is not None:
             tensors.mark_written(out)
-        kernel(grid, BLOCK, views, 0, queue)
+        kernel(grid, BLOCK, views, 0, cuda_stream)
         idle.append(scratch)
         return out
 

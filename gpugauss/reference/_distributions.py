@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import HostArray
-from gpugauss.reference.rounding import uniform_ends
+from gpugauss.reference._rounding import uniform_ends
 
 # Up to so many rows and columns in its factor, a multivariate sample is an ordered sum.
 ORDERED_SUM_LIMIT = 16

@@ -9,30 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends.backend import Backend
 from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.cuda.launch import kind_number
 from gpugauss._backends.job import Job, Span
+from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.recipes import Recipe
-from gpugauss._sequence import lcg
+from gpugauss._sequence import pcg
 from gpugauss._sequence.claims import Claim
-from gpugauss._sequence.lcg import Lcg
+from gpugauss._sequence.cursor import Cursor, Position
 from gpugauss._sequence.methods import RAW, SPARE_KINDS, Method
-from gpugauss._sequence.stream import Position, Stream
-from gpugauss._util.dtypes import UINT64, Array, Shape
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._util.dtypes import UINT64, AnyArray, Shape
 
 _POSITION = struct.Struct("32sII")
 _SLOT_WORDS = 8  # the size of the kernels' Streams
 _SYNCHRONISES = "it would have to wait for the position on the device"
-_UNREAD = Lcg(0, 1)
+_UNREAD = PcgState(0, 1)
 
 
-class DeviceStream:
-    """Offers what `Stream` does, on any queue, in the order of the calls and replays.
+class DeviceCursor:
+    """Offers what `Cursor` does, on any CUDA stream, in the order of the calls and replays.
 
     Events alone keep that order. A wait for the whole device would destroy any open capture, and
-    an earlier queue may be gone.
+    an earlier CUDA stream may be gone.
     """
 
     capture_refusal: str | None = None
@@ -49,7 +49,7 @@ class DeviceStream:
             backend.move_kernel("DeriveStreams")
             # The position, and a copy from before its last move.
             self._memory = gpu.empty((2, _POSITION.size // 8), UINT64)
-            self._home = gpu.identity(gpu.current_queue())
+            self._home = gpu.identity(gpu.current_stream())
             self._called, self._captured, self._replayed = (gpu.new_event() for _ in range(3))
         self.seek(position)
 
@@ -58,28 +58,28 @@ class DeviceStream:
         """Let the caller queue work on the position."""
         gpu = self._gpu
         with self._backend.session(None, ()), self._lock:
-            capturing, queue = self._backend.admit(refusal), gpu.current_queue()
-            if not self._is_kept and (capturing or gpu.identity(queue) != self._home):
-                # CuPy would free the memory in order with its first queue alone.
+            capturing, cuda_stream = self._backend.admit(refusal), gpu.current_stream()
+            if not self._is_kept and (capturing or gpu.identity(cuda_stream) != self._home):
+                # CuPy would free the memory in order with its first CUDA stream alone.
                 self._backend.keep((self._memory, self._called, self._replayed))
                 self._is_kept = True
-            capture = driver.capture_id(queue.ptr) if capturing else None
+            capture = driver.capture_id(cuda_stream.ptr) if capturing else None
             if capture is None:
-                queue.wait_event(self._called)
+                cuda_stream.wait_event(self._called)
                 if self._capture is not None:
-                    queue.wait_event(self._replayed)
+                    cuda_stream.wait_event(self._replayed)
             elif capture == self._capture:
-                queue.wait_event(self._captured)  # The last call may be on another branch.
+                cuda_stream.wait_event(self._captured)  # The last call may be on another branch.
             else:
-                gpu.wait_in_graph(queue, self._called)
+                gpu.wait_in_graph(cuda_stream, self._called)
             try:
                 yield
             finally:
                 if capture is None:
-                    queue.record(self._called)
+                    cuda_stream.record(self._called)
                 else:
-                    driver.record_in_graph(self._replayed.ptr, queue.ptr)
-                    queue.record(self._captured)
+                    driver.record_in_graph(self._replayed.ptr, cuda_stream.ptr)
+                    cuda_stream.record(self._captured)
                     self._capture = capture
 
     def _run(self, action: str, fields: bytes) -> None:
@@ -88,18 +88,18 @@ class DeviceStream:
 
     def _move(self, method: Method, count: int) -> None:
         groups, odd = divmod(count, method.samples)
-        jump_sum = lcg.packed(lcg.leap(groups * method.words)[1])
-        fields = (jump_sum, lcg.MULTIPLIER, kind_number(method), method.words, odd)
+        jump_sum = pcg.packed(pcg.leap(groups * method.words)[1])
+        fields = (jump_sum, pcg.MULTIPLIER, kind_number(method), method.words, odd)
         self._run("Advance", struct.pack("16sQ3I4x", *fields))
 
-    def read(self, memory: Array) -> bytes:
+    def read(self, memory: AnyArray) -> bytes:
         """Wait for all that may still write to this device memory, and return it."""
         with self._turn(_SYNCHRONISES):
             return self._gpu.download(memory).tobytes()
 
     def tell(self) -> Position:
         seed, kind, _ = _POSITION.unpack(self.read(self._memory[0]))
-        return Position(Lcg.unpack(seed), [None, *SPARE_KINDS.values()][kind])
+        return Position(PcgState.unpack(seed), [None, *SPARE_KINDS.values()][kind])
 
     def seek(self, position: Position) -> None:
         self._put(position)
@@ -108,7 +108,7 @@ class DeviceStream:
     def _put(self, position: Position) -> None:
         spare = position.spare
         packed = _POSITION.pack(
-            position.lcg.packed, kind_number(spare), spare.words if spare else 0
+            position.pcg.packed, kind_number(spare), spare.words if spare else 0
         )
         with self._turn(_SYNCHRONISES):
             self._memory[0] = self._gpu.upload(np.frombuffer(packed, np.uint64), wait=True)
@@ -119,7 +119,7 @@ class DeviceStream:
 
     def reserve(self, method: Method, count: int) -> Span:
         with self._turn(_SYNCHRONISES):
-            span = Stream(self.tell()).reserve(method, count)
+            span = Cursor(self.tell()).reserve(method, count)
             if count:
                 self.claim.take()
                 self._move(method, count)
@@ -131,10 +131,10 @@ class DeviceStream:
         recipe: Recipe,
         parameters: tuple[Any, ...],
         shape: Shape,
-        out: Array,
+        out: AnyArray,
     ) -> None:
         """The position moves before the fill, so that no interrupt makes it give a sample twice."""
-        count, committed = math.prod(shape) * recipe.width, set[bool]()
+        count, committed = math.prod(shape) * recipe.samples_per_element, set[bool]()
 
         def move() -> None:
             if not committed:
@@ -144,7 +144,7 @@ class DeviceStream:
         with self._turn():
             self.claim.take()
             if not isinstance(out, np.ndarray):
-                span = Span(_UNREAD, 0, position=self._memory.data.ptr + _POSITION.size)
+                span = Span(_UNREAD, 0, device_address=self._memory.data.ptr + _POSITION.size)
                 backend.fill(Job(recipe, span, parameters, shape, move), out)
                 return
             before = self.tell()
@@ -156,7 +156,7 @@ class DeviceStream:
                     self._put(before)
                 raise
 
-    def derive_streams(self) -> Array:
+    def derive_streams(self) -> AnyArray:
         """Queue the making of per-thread streams, and return the device memory that gets them."""
         with self._turn():
             self.claim.take()
