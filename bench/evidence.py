@@ -19,6 +19,7 @@ from gpugauss._check.chunks import Chunk
 from gpugauss._check.rounding import Rounding
 from gpugauss._cli import options
 from gpugauss._draw import arrays
+from gpugauss._util import dtypes
 
 Draw = Callable[[int], Any]  # gives the next so many samples
 
@@ -105,7 +106,7 @@ def peers(samples: str = "2^32", dtype: str = "float32", device: str = "auto") -
     module = "NumPy" if device == "cpu" else "CuPy"
     _print_heading("Sampler", "KS p", "χ² p", "Past 5σ", "Past 6σ", "Past 7σ", "Zeros", "Verdict")
     for method in "box-muller", "inverse-cdf":
-        lazy = rng(device).lazy_normal(size=count, dtype=dtype, method=method)
+        lazy = rng(device).lazy_normal(size=count, dtype=dtypes.named(dtype), method=method)
         _print_report(f"gpugauss `{method}`", gpugauss.check(lazy))
     for name, make in (module, _generator), ("PyTorch", _torch), ("JAX", _jax):
         try:
@@ -123,7 +124,9 @@ def calibration(share: float = 1.0, device: str = "auto") -> None:
     seeds, checks, alarms = itertools.count(), 0, 0
     for shape, dtype, full in TRIALS:
         used = list(itertools.islice(seeds, round(full * share)))
-        lazies = (rng(device, seed).lazy_normal(size=shape, dtype=dtype) for seed in used)
+        lazies = (
+            rng(device, seed).lazy_normal(size=shape, dtype=dtypes.named(dtype)) for seed in used
+        )
         failed = sum(not gpugauss.check(lazy).passed for lazy in lazies)
         _print_row(" × ".join(f"{extent:,}" for extent in shape), dtype, f"{len(used):,}", failed)
         checks, alarms = checks + len(used), alarms + failed

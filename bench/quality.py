@@ -11,7 +11,7 @@ from bench import memory, peers
 from bench.harness import Limit, Race, Setup, rng
 from bench.installed import library
 from gpugauss._cli.timing import Call
-from gpugauss._draw.arguments import Size
+from gpugauss.typing import Size
 
 
 @peers.factory

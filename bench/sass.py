@@ -10,24 +10,24 @@ import tempfile
 
 from bench.nvrtc import compile_for
 from gpugauss._backends.cuda import variants
+from gpugauss._backends.cuda.abi import (
+    HOST_START,
+)
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import HOST_START, Layout
-from gpugauss._distributions import recipes
+from gpugauss._backends.cuda.variants import Layout
+from gpugauss._distributions import normal
 from gpugauss._util.dtypes import FLOAT32
 
-_NORMAL = recipes.normal("float32", "box-muller", None)
+_NORMAL = normal.shifted("float32")
 VARIANTS = {
+    **{dtype: (normal.standard(dtype), Layout()) for dtype in ("float32", "float64", "bfloat16")},
     **{
-        dtype: (recipes.standard_normal(dtype, "box-muller", None), Layout())
-        for dtype in ("float32", "float64", "bfloat16")
-    },
-    **{
-        method: (recipes.standard_normal("float32", method, None), Layout())
+        method: (normal.standard("float32", method, None), Layout())
         for method in ("inverse-cdf", "clt")
     },
     "loc and scale": (_NORMAL, Layout()),
     "noise in place": (_NORMAL, Layout(in_place=True)),
-    "odd start": (recipes.standard_normal("float32", "box-muller", None), Layout(may_shift=True)),
+    "odd start": (normal.standard("float32"), Layout(may_shift=True)),
     "a scale for each row": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 0)))),
     "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
     "the same, columns no multiple of 4": (
@@ -66,12 +66,12 @@ def _shortest_pass(code: list[str], start: int, end: int) -> list[str]:
 
 
 def main() -> None:
-    for name, (recipe, layout) in VARIANTS.items():
-        code = instructions(variants.fill_kernel(recipe, HOST_START, layout)[0])
+    for name, (distribution, layout) in VARIANTS.items():
+        code = instructions(variants.fill_kernel(distribution, HOST_START, layout)[0])
         loops = [(_target(line), end) for end, line in enumerate(code)]
         passes = [_shortest_pass(code, start, end) for start, end in loops if start and start < end]
         vectors, length = max((sum("STG.E.128" in line for line in p), len(p)) for p in passes)
-        print(f"{name:36}{length / vectors / variants.vector_length(recipe):6.1f} a sample")
+        print(f"{name:36}{length / vectors / variants.vector_length(distribution):6.1f} a sample")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from bench import fills, installed, memory, peers
 from bench.harness import Limit, Race, Setup, rng
 from bench.installed import library
 from gpugauss._cli.timing import Call
+from gpugauss.typing import RealDtype
 
 
 @peers.factory
@@ -76,9 +77,10 @@ def _numpy_save(path: Path, shape: tuple[int, ...], dtype: str) -> Call:
 
 
 def _files(setup: Setup, device: str) -> Iterator[Race]:
-    def saver(path: Path, shape: tuple[int, ...], dtype: str) -> Call:
+    def saver(path: Path, shape: tuple[int, ...], dtype: RealDtype) -> Call:
         return anew(
-            path, functools.partial(rng(device).lazy_normal(size=shape, dtype=dtype).save, path)
+            path,
+            functools.partial(rng(device).lazy_normal(size=shape, dtype=dtype).save, path),
         )
 
     count, path = setup.size(1 << 28 if device == "cuda" else 1 << 26), setup.folder / "z.npy"

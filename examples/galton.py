@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 import gpugauss
-from gpugauss._util.dtypes import HostArray
+from gpugauss.typing import Array
 
 ROWS = 20
 
@@ -23,7 +23,7 @@ extern "C" __global__ void drop(gpugauss::Streams streams, unsigned* bins, int b
 """
 
 
-def drop(balls: int, seed: int) -> HostArray:
+def drop(balls: int, seed: int) -> Array:
     """Return how many balls land in each bin."""
     kernel = cupy.RawKernel(gpugauss.device_source() + SOURCE, "drop")
     streams, bins = (

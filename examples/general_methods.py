@@ -4,6 +4,7 @@ Each thread makes one sample. The two Markov chains run long enough to forget th
 """
 
 import sys
+import time
 from collections.abc import Callable
 
 import cupy
@@ -11,9 +12,8 @@ import numpy as np
 from scipy import stats
 
 import gpugauss
-from gpugauss._cli import timing
 
-CORRELATION = 0.8
+CORRELATION, REPEATS = 0.8, 5
 
 SOURCE = f"""
 using gpugauss::Rng;
@@ -75,7 +75,11 @@ def main(count: int = 1 << 24) -> None:
     for method in METHODS:
         draw = sampler(method, count, seed=1)
         p_value = stats.kstest(draw()[0, : 10**6].get(), "norm").pvalue
-        seconds = timing.burst(draw, cupy.cuda.runtime.deviceSynchronize, rest=0)
+        start = time.perf_counter()
+        for _ in range(REPEATS):
+            draw()
+        cupy.cuda.runtime.deviceSynchronize()
+        seconds = (time.perf_counter() - start) / REPEATS
         print(f"{method:22} KS p = {p_value:.3f} {count / seconds / 1e6:10,.0f} million a second")
 
 

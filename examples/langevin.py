@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 import gpugauss
-from gpugauss._util.dtypes import HostArray
+from gpugauss.typing import Array
 
 STIFFNESS, TEMPERATURE, DT, STEPS_A_GRAPH = 2.0, 1.5, 0.05, 10
 
@@ -18,7 +18,7 @@ extern "C" __global__ void drift(float* x, int particles, float pull) {
 """
 
 
-def simulate(particles: int, replays: int, seed: int) -> HostArray:
+def simulate(particles: int, replays: int, seed: int) -> Array:
     """Return the positions, after Euler-Maruyama steps from the origin."""
     drift = cupy.RawKernel(SOURCE, "drift")
     stream = cupy.cuda.Stream(non_blocking=True)

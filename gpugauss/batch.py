@@ -6,40 +6,16 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import devices
-from gpugauss._backends.devices import Device
-from gpugauss._backends.job import Span, c_steps
 from gpugauss._backends.protocol import Backend
-from gpugauss._distributions.recipes import Recipe
-from gpugauss._draw.sampler import Sampler
+from gpugauss._distributions.normal import NormalDraws
+from gpugauss._draw.draw import Drawer, OnDevice
 from gpugauss._sequence import claims, state
-from gpugauss._sequence.cursor import Cursor, Position
+from gpugauss._sequence.cursor import BatchCursor, Position
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.state import Seed
-from gpugauss._util.dtypes import HostArray, Shape
-from gpugauss._util.mirrored import MirroredArray
+from gpugauss.typing import Array, Device, Seed
 
 
-class BatchCursor(Cursor):
-    """One position for all rows, since all move equally far.
-
-    It is kept as the generator with state 0 and increment 1, whose state after m steps is the sum
-    g(m) that makes any seed jump m steps.
-    """
-
-    capture_refusal: str | None = "a replay would repeat its numbers, and no batch is capturable"
-
-    def __init__(self, position: Position, seeds: HostArray) -> None:
-        super().__init__(position)
-        self.seeds = MirroredArray(seeds)
-
-    def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
-        span = super()._reserve_draw(recipe, shape[1:])
-        return Span(
-            span.pcg, span.first, (0, *c_steps(shape[1:], recipe.samples_per_element)), self.seeds
-        )
-
-
-class BatchGenerator(Sampler):
+class BatchGenerator(OnDevice, NormalDraws[Array, Array]):
     """One generator a seed, all drawn in one launch.
 
     `standard_normal` and `normal` return shape `(len(seeds), *size)`. Row i is what
@@ -49,7 +25,7 @@ class BatchGenerator(Sampler):
     (3, 4, 64)
     """
 
-    _cursor: BatchCursor
+    _drawer: Drawer
 
     def __init__(self, seeds: Iterable[Seed], *, device: Device = "auto") -> None:
         listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
@@ -61,12 +37,10 @@ class BatchGenerator(Sampler):
 
     def _start(self, position: Position, seeds: bytes, request: str, backend: Backend) -> None:
         self._cursor = BatchCursor(position, np.frombuffer(seeds, np.uint64).reshape(-1, 4))
-        self._rows = (len(self._cursor.seeds.host),)
-        self._request = request
-        self._backend = backend
+        self._drawer = Drawer(request, backend, self._cursor)
 
     def __len__(self) -> int:
-        return self._rows[0]
+        return self._cursor.rows[0]
 
     def __repr__(self) -> str:
         return f"BatchGenerator({len(self)} seeds, device={self.device!r})"
@@ -91,13 +65,15 @@ class BatchGenerator(Sampler):
         positions = state.load_rows(saved)
         seeds = b"".join(position.pcg.packed for position in positions)
         spare = positions[0].spare if positions else None
-        self._start(Position(PcgState(0, 1), spare), seeds, self._request, self._backend)
+        self._start(
+            Position(PcgState(0, 1), spare), seeds, self._drawer.request, self._drawer.backend
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return claims.handed_on(self._cursor.claim) | {
             "state": state.dump(self._cursor.tell(), None),
             "seeds": self._cursor.seeds.host.tobytes(),
-            "device": self._request,
+            "device": self._drawer.request,
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:

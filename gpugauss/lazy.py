@@ -10,20 +10,21 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpugauss import _files as files
+from gpugauss import _files
 from gpugauss._backends import devices
 from gpugauss._backends.cpu.backend import CPU
-from gpugauss._backends.cuda.cursor import DeviceCursor
-from gpugauss._backends.job import Job, Span
+from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Backend
-from gpugauss._distributions import recipes
-from gpugauss._distributions.recipes import Recipe
-from gpugauss._draw import arrays, sampler
+from gpugauss._distributions import normal
+from gpugauss._draw import arguments, arrays
+from gpugauss._draw.draw import Drawer
 from gpugauss._draw.indexing import select
 from gpugauss._sequence import state
-from gpugauss._sequence.cursor import Cursor, position_after
+from gpugauss._sequence.cursor import position_after
+from gpugauss._sequence.span import Span
 from gpugauss._util import dtypes, extras
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
+from gpugauss.typing import Array
 
 _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 
@@ -87,7 +88,7 @@ class LazyArray:
         >>> gpugauss.default_rng(1).lazy_normal(size=2).dtype
         dtype('float64')
         """
-        return self._job.recipe.dtype
+        return self._job.distribution.dtype
 
     @property
     def device(self) -> str:
@@ -112,16 +113,16 @@ class LazyArray:
             raise TypeError("a lazy array with no axes has no length")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[AnyArray]:
+    def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"LazyArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
-    def __getitem__(self, key: Any) -> AnyArray:
+    def __getitem__(self, key: Any) -> Array:
         return self.read(key)[()]
 
-    def read(self, key: Any = ..., out: HostArray | None = None) -> AnyArray:
+    def read(self, key: Any = ..., out: HostArray | None = None) -> Array:
         """Return `self[key]`, written to the NumPy array `out` if one is given.
 
         From a GPU this reaches the host without ever holding the whole part on the device.
@@ -138,10 +139,10 @@ class LazyArray:
                 f"out must be a NumPy array of {self.dtype} and shape {selection.shape}"
             )
         backend = self._backend
-        with backend.session(None, ()):
-            backend.admit(_NOT_CAPTURABLE)
+        with backend.session():
+            backend.require_no_capture(_NOT_CAPTURABLE)
             if out is None:
-                array = backend.empty(selection.shape, self.dtype)
+                array: Array = backend.empty(selection.shape, self.dtype)
             else:
                 array = arrays.borrow_out(out, backend).array
             if array.size:
@@ -154,7 +155,7 @@ class LazyArray:
         whole: HostArray = self.read(out=CPU.empty(self.shape, self.dtype))
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
-    def batches(self, rows: int) -> Iterator[AnyArray]:
+    def batches(self, rows: int) -> Iterator[Array]:
         """Iterate along the first axis, `rows` at a time. The last batch may be shorter.
 
         >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
@@ -175,7 +176,7 @@ class LazyArray:
         ...     np.load(f"{folder}/z.npy").shape
         (5, 3)
         """
-        with files.destination(self, Path(path), overwrite) as write:
+        with _files.destination(self, Path(path), overwrite) as write:
             write(lambda _: None)
 
     def to_dask(self, chunks: Any = "auto") -> Any:
@@ -187,7 +188,7 @@ class LazyArray:
         (2, 2)
         """
         dask_array = extras.require("dask.array", "dask")
-        with self._backend.session(None, ()):
+        with self._backend.session():
             meta = self._backend.empty((0,) * self.ndim, self.dtype)
         # Array parameters travel once to each worker, and not inside every task.
         is_small = all(type(parameter) is float for parameter in self._job.parameters)
@@ -196,12 +197,12 @@ class LazyArray:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        recipe, span, parameters, shape, _ = self._job
-        start = position_after(span.pcg, recipe.method, span.first)
+        distribution, span, parameters, shape, _ = self._job
+        start = position_after(span.pcg, distribution.method, span.first)
         return {
             "state": state.dump(start, None),
             "shape": shape,
-            "dtype": recipe.dtype.name,
+            "dtype": distribution.dtype.name,
             "method": self._method[0],
             "terms": self._method[1],
             "parameters": parameters,
@@ -211,33 +212,39 @@ class LazyArray:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         start, _ = state.load(saved["state"])
         self._method = saved["method"], saved["terms"]
-        recipe = recipes.normal(saved["dtype"], *self._method)
+        distribution = normal.shifted(saved["dtype"], *self._method)
         span = Span(start.pcg, 1 if start.spare else 0)
-        self._job = Job(recipe, span, saved["parameters"], saved["shape"])
+        self._job = Job(distribution, span, saved["parameters"], saved["shape"])
         self._request = saved["device"]
         self._backend = devices.backend_or_cpu(self._request)
 
 
 def reserve(
-    backend: Backend,
-    request: str,
-    stream: Cursor | DeviceCursor,
-    recipe: Recipe,
-    method: tuple[str, int | None],
-    parameters: tuple[Any, ...],
-    shape: Shape,
+    drawer: Drawer,
+    loc: object,
+    scale: object,
+    size: object,
+    dtype: object,
+    method: str,
+    terms: int | None,
 ) -> LazyArray:
-    """Take the next samples of a stream. Any arrays among the parameters are on the host."""
-    with backend.session(None, ()):
-        backend.admit(_NOT_CAPTURABLE)
+    """Take the samples that `normal` would draw."""
+    backend, distribution = drawer.backend, normal.shifted(dtype, method, terms)
+    # On the host, where they can be checked.
+    given = drawer.on_host(loc, "loc", distribution.is_complex), drawer.on_host(scale, "scale")
+    parameters, common = arguments.checked_parameters(distribution, given, backend)
+    shape = arguments.draw_shape((), (), common, size, None)
+    with backend.session():
+        backend.require_no_capture(_NOT_CAPTURABLE)
     kept = tuple(  # Copies, which outlast changes to the originals.
-        p if type(p) is float else arrays.compact(sampler.with_axes(p.array, shape)).copy()
+        p if type(p) is float else arrays.compact(arrays.with_axes(p.array, shape)).copy()
         for p in parameters
     )
-    span = stream.reserve(recipe.method, math.prod(shape) * recipe.samples_per_element)
+    count = math.prod(shape) * distribution.samples_per_element
     array = object.__new__(LazyArray)
-    array._job = Job(recipe, span, kept, shape)
-    array._method, array._request, array._backend = method, request, backend
+    array._job = Job(distribution, drawer.cursor.reserve(distribution.method, count), kept, shape)
+    array._method = method, terms and dtypes.integer(terms, "terms")
+    array._request, array._backend = drawer.request, backend
     return array
 
 

@@ -10,7 +10,7 @@ struct Advance {
   Position* position;
   U128 sum;
   Word multiplier;
-  u32 kind, words, odd, unused;
+  u32 kind, words, odd;
 
   GPUGAUSS_INLINE void operator()() const {
     position[1] = *position;

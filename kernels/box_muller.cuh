@@ -29,15 +29,15 @@ struct BoxMuller<float> : MethodTraits<float, 1, 2> {
     return near_one ? t * fmaf(t, fmaf(t, 2.f / 3, 1.f), 2.f) : minus_two_log(t);
   }
 
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, float (&z)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&z)[N]) const {
     constexpr int kPairs = N / 2;
     Word w[kPairs];
     float radius_squared[kPairs];
     u32 key = ~0u;
 #pragma unroll
     for (int j = 0; j < kPairs; ++j) {
-      w[j] = lcg.next();
+      w[j] = words.next();
       radius_squared[j] = minus_two_log((float)w[j].hi * 0x1p-32f);
       key = min(key, edge_key(w[j]));
     }
@@ -88,13 +88,13 @@ struct BoxMuller<double> : MethodTraits<double, 2, 2> {
     return fma(root * error, fma(error, .375, .5), root);
   }
 
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context& context, double (&z)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context& context, double (&z)[N]) const {
     const double* k = kBoxMullerSeries;
 #pragma unroll
     for (int j = 0; j < N; j += 2) {
-      double r = radius(lcg.next(), context.box_muller);
-      Word w = lcg.next();
+      double r = radius(words.next(), context.box_muller);
+      Word w = words.next();
       double2 entry = context.box_muller[128 + (w.hi >> 24)];
       double rest = __hiloint2double(((w.hi >> 4) & 0xfffff) | 0x3ff00000,
                                      __funnelshift_r(w.lo, w.hi, 4));

@@ -6,15 +6,15 @@
 
 namespace gpugauss {
 
-template <class Real>
-GPUGAUSS_INLINE Real clt_sample(Lcg& lcg, u32 terms) {
+template <class Real, class Words>
+GPUGAUSS_INLINE Real clt_sample(Words& words, u32 terms) {
   u64 sum = 0;
 #pragma unroll 8
   for (u32 k = 0; k < terms / 2; ++k) {
-    Word w = lcg.next();
+    Word w = words.next();
     sum += (u64)w.lo + w.hi;
   }
-  if (terms & 1) sum += lcg.next().lo;
+  if (terms & 1) sum += words.next().lo;
   i64 centred = 2 * sum - terms * 0xffffffffull;  // 2^33 (sum of uniforms - n / 2)
   double reach = sqrt(3. * terms);
   // In double, a rounded reciprocal would pass the error bound at the ends of the range.
@@ -24,10 +24,10 @@ GPUGAUSS_INLINE Real clt_sample(Lcg& lcg, u32 terms) {
 
 template <class Real, u32 kTerms>
 struct Clt : MethodTraits<Real, (kTerms + 1) / 2, 1> {
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&z)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[N]) const {
 #pragma unroll
-    for (int j = 0; j < N; ++j) z[j] = clt_sample<Real>(lcg, kTerms);
+    for (int j = 0; j < N; ++j) z[j] = clt_sample<Real>(words, kTerms);
   }
 };
 

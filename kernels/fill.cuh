@@ -7,6 +7,7 @@
 #include "method.cuh"
 #include "operands.cuh"
 #include "origins.cuh"
+#include "transform.cuh"
 
 namespace gpugauss {
 

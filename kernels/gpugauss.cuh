@@ -104,13 +104,13 @@ class Rng {
 };
 
 struct Streams {
-  PcgState seed;
-  const PcgState* stored;  // From a capturable generator: the seed is read here instead.
+  PcgState pcg;
+  const PcgState* stored;  // From a capturable generator: the state is read here instead.
   Tables tables;       // `jumps` counts in NumPy's `jumped` steps
 
   // Stream `index`, from its start. Any 64-bit index will do.
   GPUGAUSS_INLINE Rng operator[](u64 index) const {
-    PcgState start = seed;
+    PcgState start = pcg;
     if (stored) start = *stored;
     Lcg lcg{start.state, start.increment, tables.multiplier};
     lcg.jump(jump_sum(tables.jumps, index, 1));

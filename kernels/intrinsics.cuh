@@ -15,6 +15,8 @@ using i64 = long long;
 struct alignas(8) Word { u32 lo, hi; };
 struct alignas(8) U128 { u32 a, b, c, d; };
 
+struct Axis { u64 extent, step; };
+
 struct Half { u16 bits; };
 struct Bfloat16 { u16 bits; };
 

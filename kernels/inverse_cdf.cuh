@@ -39,13 +39,13 @@ struct InverseCdf : MethodTraits<Real, 1, 1> {
   static GPUGAUSS_INLINE Word coarse(Word w) { return {sizeof(Real) == 4 ? 1u << 31 : w.lo, w.hi}; }
 
   // The N samples share one rarely taken branch.
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&z)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[N]) const {
     Word w[N];
     Real depth[N], deepest = 0;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      w[j] = lcg.next();
+      w[j] = words.next();
       depth[j] = quantile_depth(open_unit<Real>(coarse(folded(w[j]))));
       deepest = j ? fmin(deepest, depth[j]) : depth[j];
       z[j] = times(open_signed_unit<Real>(coarse(w[j])), centre_ratio(depth[j]));

@@ -1,8 +1,9 @@
 // A method turns each group of kWords words into kSamples samples:
 //
-//   template <int N> void generate(Lcg&, const Context&, Sample (&)[N]) const;
+//   template <class Words, int N> void generate(Words&, const Context&, Sample (&)[N]) const;
 //
-// N is a whole number of groups, and a sample's bits do not depend on it.
+// Words is anything whose next() gives a Word, such as an Lcg. N is a whole number of groups, and a
+// sample's bits do not depend on it.
 #pragma once
 #include "lcg.cuh"
 

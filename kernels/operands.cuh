@@ -17,7 +17,7 @@ struct Grid {
   // Row ends that one vector may pass: none, one (with two axes only), or 2 for any number.
   static constexpr int kCrossings = kMostCrossings;
   struct Spot { Index at[kDims]; };
-  struct { u64 extent, leap; } axes[kDims];  // `leap` is the digit of a thread's step
+  Axis axes[kDims];  // `step` is that axis's digit of a thread's leap
 
   GPUGAUSS_INLINE Spot locate(u64 logical) const {
     Spot spot;
@@ -37,7 +37,7 @@ struct Grid {
     bool carry = !kLeap;
 #pragma unroll
     for (int k = 0; k < kDims; ++k) {
-      spot.at[k] += (kLeap ? (Index)axes[k].leap : 0) + carry;
+      spot.at[k] += (kLeap ? (Index)axes[k].step : 0) + carry;
       carry = k < kDims - 1 && spot.at[k] >= (Index)axes[k].extent;
       if (carry) spot.at[k] -= (Index)axes[k].extent;
     }

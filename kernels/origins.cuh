@@ -27,7 +27,7 @@ template <int kDims>
 struct SliceStart {
   static constexpr bool kOneRun = false, kHostKnowsStart = false;
   HostStart corner;
-  struct { u64 extent, step; } axes[kDims];
+  Axis axes[kDims];
 
   GPUGAUSS_INLINE Start start(u64 run, Word multiplier) const {
     Start start = corner.start(0, multiplier);

@@ -1,4 +1,4 @@
-// Words as they are, and as uniforms.
+// Words as they are, as uniforms, and as uniforms on an interval.
 #pragma once
 #include "method.cuh"
 #include "real.cuh"
@@ -6,21 +6,21 @@
 namespace gpugauss {
 
 struct Raw : MethodTraits<u64, 1, 1> {
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, u64 (&words)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, u64 (&raw)[N]) const {
 #pragma unroll
-    for (int j = 0; j < N; ++j) words[j] = joined(lcg.next());
+    for (int j = 0; j < N; ++j) raw[j] = joined(words.next());
   }
 };
 
 // NumPy's uniforms: from 0 to 1 - 2^-24 in float, and to 1 - 2^-53 in double.
 template <class Real>
 struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
-  template <int N>
-  GPUGAUSS_INLINE void generate(Lcg& lcg, const Context&, Real (&u)[N]) const {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&u)[N]) const {
 #pragma unroll
     for (int j = 0; j < N; j += Uniform::kSamples) {
-      Word w = lcg.next();
+      Word w = words.next();
       if constexpr (sizeof(Real) == 8) {
         u[j] = times((double)(joined(w) >> 11), 0x1p-53);
       } else {
@@ -44,5 +44,28 @@ GPUGAUSS_INLINE Real open_signed_unit(Word w) {
   Real low = fma((Real)w.lo, (Real)0x1p-63, (Real)0x1p-64);
   return fma((Real)(int)(w.hi ^ 0x80000000u), (Real)0x1p-31, low);
 }
+
+// Rounded as in NumPy, then kept to the values in [low, high), which rounding could leave.
+template <class Element, class Real = Working<Element>>
+struct Interval {
+  Real start, width, least, greatest;
+
+  GPUGAUSS_INLINE Interval(double low, double high)
+      : start(low), width((Real)high - start), least(start),
+        greatest(nextafter((Real)high, start)) {
+    if (sizeof(Element) < 8 && low < high) {
+      least = rounded_up<Element>(low);
+      Real last = -rounded_up<Element>(-nextafter(high, low));
+      greatest = fmax(fmin(greatest, last), least);
+      if (least > last) start = nan_if_negative(-1.f);
+    }
+    if (low > high) start = nan_if_negative(-1.f);
+  }
+
+  GPUGAUSS_INLINE Real operator()(Real u, u32) const {
+    Real x = start + times(width, u);
+    return x > greatest ? greatest : x < least ? least : x;
+  }
+};
 
 }  // namespace gpugauss

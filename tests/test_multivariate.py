@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg, stats
 
 from gpugauss._backends import matmul
-from gpugauss._distributions import covariance, factoring
+from gpugauss._distributions import covariance, multivariate
 from tests.helpers import (
     BOUND,
     assert_same,
@@ -107,7 +107,7 @@ def test_the_law(machine, dimension):
 )
 def test_hard_covariances_are_reproduced(machine, cov):
     cov = np.asarray(cov)
-    factor, units = factoring.factored(cov).factor, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
+    factor, units = covariance.factored(cov).factor, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
     assert (
         abs(factor @ factor.T - cov) <= (1e-6 if cov.dtype == "float32" else 1e-11) * units
     ).all()
@@ -128,9 +128,9 @@ def test_a_variance_changes_only_its_own_coordinate(machine):
 
 
 def test_the_factor_is_kept_until_the_covariance_changes(machine, monkeypatch):
-    calls, factor = [], factoring.factored
-    monkeypatch.setattr(factoring, "factored", lambda cov: calls.append(1) or factor(cov))
-    covariance._recent.clear()
+    calls, factor = [], covariance.factored
+    monkeypatch.setattr(covariance, "factored", lambda cov: calls.append(1) or factor(cov))
+    multivariate._recent.clear()
     mean, cov = np.zeros(20), np.eye(20)
     first = host(machine.rng(9).multivariate_normal(mean, cov, 3))
     machine.rng(9).multivariate_normal(mean + 1, cov.copy(), 3)
@@ -183,7 +183,7 @@ def posterior(seen, asked, dtype="float64", jitter=0):
     ],
 )
 def test_covariances_that_only_rounding_spoils(machine, cov, error):
-    mean, found = np.arange(len(cov)), factoring.factored(np.asarray(cov))
+    mean, found = np.arange(len(cov)), covariance.factored(np.asarray(cov))
     assert found.fault and abs(found.factor @ found.factor.T - cov).max() <= error
     z = reference_normals(1, 9 * len(cov)).reshape(9, -1)
     samples = machine.rng(1).multivariate_normal(mean, cov, 9)
@@ -215,7 +215,7 @@ def test_faults_that_rounding_does_not_explain(machine, cov):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_singular_covariance_rounded_to_16_bits_is_sampled(dtype):
-    assert not factoring.factored(smooth_kernel(300).astype(dtype)).fault
+    assert not covariance.factored(smooth_kernel(300).astype(dtype)).fault
 
 
 def test_check_valid_and_tol(machine):

@@ -7,16 +7,18 @@ import gpugauss
 from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
 from gpugauss._backends.cuda import variants
-from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import (
+from gpugauss._backends.cuda.abi import (
+    ADVANCE,
     BATCH_START,
+    DERIVE_STREAMS,
     DEVICE_START,
     HOST_START,
-    Layout,
     slice_start,
 )
+from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
+from gpugauss._backends.cuda.variants import Layout
 from gpugauss._check import device
-from gpugauss._distributions import recipes
+from gpugauss._distributions import lognormal, multivariate, normal, truncated, uniform
 from gpugauss._util.dtypes import FLOAT16, FLOAT32
 from tests import test_in_kernel
 from tests.fusing import fusable_sums
@@ -27,29 +29,29 @@ ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]
 
 def fills():
     """Yield each method, law, dtype, origin and layout, in the pairings that bear on each other."""
-    yield "raw", recipes.RAW, HOST_START, Layout()
+    yield "raw", uniform.words(), HOST_START, Layout()
     for dtype in REAL_DTYPES:
         yield (
             f"plain {dtype}",
-            recipes.standard_normal(dtype, "box-muller", None),
+            normal.standard(dtype),
             HOST_START,
             Layout(),
         )
         for method in METHODS:
-            yield f"{method} {dtype}", recipes.normal(dtype, method, None), HOST_START, Layout(True)
-        yield f"uniform {dtype}", recipes.uniform(dtype), HOST_START, Layout(True)
-        yield f"lognormal {dtype}", recipes.lognormal(dtype), HOST_START, Layout(True)
-        yield f"truncated {dtype}", recipes.truncated_normal(dtype), HOST_START, Layout()
+            yield f"{method} {dtype}", normal.shifted(dtype, method, None), HOST_START, Layout(True)
+        yield f"uniform {dtype}", uniform.interval(dtype), HOST_START, Layout(True)
+        yield f"lognormal {dtype}", lognormal.lognormal(dtype), HOST_START, Layout(True)
+        yield f"truncated {dtype}", truncated.truncated(dtype), HOST_START, Layout()
         for shape in *((d, d) for d in (1, 2, 3, 8, 15, 16)), (1, 16), (16, 15), (9, 2):
-            recipe = recipes.multivariate_normal(dtype, *shape)
-            yield f"multivariate {shape} {dtype}", recipe, DEVICE_START, Layout()
-        normal = recipes.normal(dtype, "box-muller", None)
+            distribution = multivariate.multivariate(dtype, *shape)
+            yield f"multivariate {shape} {dtype}", distribution, DEVICE_START, Layout()
+        shifted = normal.shifted(dtype)
         for origin in DEVICE_START, BATCH_START, slice_start(1), slice_start(3):
-            yield f"{origin.type} {dtype}", normal, origin, Layout(True)
+            yield f"{origin.name} {dtype}", shifted, origin, Layout(True)
         arrays = (FLOAT16, 1), (np.dtype("int64"), -1)
         for name, origin, layout in (
             ("in place", DEVICE_START, Layout(True, in_place=True)),
-            ("one axis", HOST_START, Layout(axes=1, parameters=((normal.dtype, 1), None))),
+            ("one axis", HOST_START, Layout(axes=1, parameters=((shifted.dtype, 1), None))),
             (
                 "by row",
                 HOST_START,
@@ -59,19 +61,19 @@ def fills():
             ("wide", slice_start(2), Layout(False, 2, True, 1, -1, arrays)),
             ("four axes", DEVICE_START, Layout(False, 4, True, 2, -1, arrays)),
         ):
-            yield f"{name} {dtype}", normal, origin, layout
+            yield f"{name} {dtype}", shifted, origin, layout
     for dtype in "float32", "float64":
         for terms in 1, 65535:
-            yield f"clt {terms} {dtype}", recipes.normal(dtype, "clt", terms), HOST_START, Layout()
+            yield f"clt {terms} {dtype}", normal.shifted(dtype, "clt", terms), HOST_START, Layout()
         layout = Layout(axes=2, crossings=2, parameters=((np.dtype(dtype), 1),) * 4)
-        yield f"truncated arrays {dtype}", recipes.truncated_normal(dtype), HOST_START, layout
+        yield f"truncated arrays {dtype}", truncated.truncated(dtype), HOST_START, layout
     for dtype in "complex64", "complex128":
-        yield dtype, recipes.normal(dtype, "box-muller", None), HOST_START, Layout(True)
+        yield dtype, normal.shifted(dtype), HOST_START, Layout(True)
 
 
 OURS = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
-    **{action: variants.single_thread_kernel(action) for action in ("Advance", "DeriveStreams")},
+    **{action.name: variants.single_thread_kernel(action) for action in (ADVANCE, DERIVE_STREAMS)},
     **{f"reduce {dtype}": device.kernel_source(np.dtype(dtype)) for dtype in REAL_DTYPES},
 }
 # Users compile these, with the compiler's own options.

@@ -41,3 +41,9 @@ def test_a_lazy_array():
 def test_streams():
     expected = gpugauss.default_rng(42).streams().generator(7).random_raw(3)
     assert_same(unpickled("streams").generator(7).random_raw(3), expected)
+
+
+def test_a_report():
+    report = unpickled("report")
+    assert type(report) is gpugauss.Report and type(report["mean"]) is gpugauss.Result
+    assert (report.samples, report.failures) == (3, ["non-finite"])

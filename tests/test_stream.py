@@ -107,8 +107,8 @@ def test_launch_shape_changes_nothing(cuda, monkeypatch, request, dtype, rounds,
     expected = host(cuda.rng(4).standard_normal(40_961 + skipped, dtype))[skipped:]
     monkeypatch.setattr(geometry, "ROUNDS", (rounds,) * 64)
     rng = cuda.rng(4)
-    rng._backend.launcher.forget()
-    request.addfinalizer(rng._backend.launcher.forget)
+    rng._drawer.backend.launcher.forget()
+    request.addfinalizer(rng._drawer.backend.launcher.forget)
     rng.standard_normal(skipped, dtype)
     assert_same(rng.standard_normal(40_961, dtype), expected)
 

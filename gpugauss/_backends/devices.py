@@ -3,14 +3,12 @@
 import functools
 import re
 import warnings
-from typing import Any, TypeAlias
 
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda import detect
 from gpugauss._backends.cuda.graphs import CaptureError
 from gpugauss._backends.protocol import Backend
-
-Device: TypeAlias = Any  # text, or a torch.device
+from gpugauss.typing import Device
 
 
 @functools.cache
@@ -21,7 +19,7 @@ def _warn_once(message: str) -> None:
 def named(request: Device) -> str:
     """Return a caller's device as text, which is how pickles hold it."""
     if type(request).__module__ == "torch" and type(request).__name__ == "device":
-        request = "cpu" if request.type == "cpu" else str(request)
+        request = "cpu" if str(request).startswith("cpu") else str(request)
     if not isinstance(request, str) or not re.fullmatch("auto|cpu|cuda(:[0-9]{1,9})?", request):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {request!r}")
     return request

@@ -1,51 +1,74 @@
 """What a draw needs from the device that it runs on."""
 
+import abc
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpugauss._backends.job import Job
+from gpugauss._sequence.cursor import Root
+from gpugauss._util import dtypes
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
+
+DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_NO_SESSION = nullcontext()
 
 
 class Borrowed(NamedTuple):
     """A caller's array of any library, seen as a NumPy or CuPy array."""
 
     array: AnyArray
-    cuda_stream: Any = (
-        None  # the CUDA stream that its owner works on, if that is not CuPy's current one
-    )
-    unordered: bool = False  # Its owner's stream is unknown, so the draw must finish first.
+    cuda_stream: Any = None  # the one that its owner works on, if that is not CuPy's current one
+    unordered: bool = False  # Its owner's CUDA stream is unknown, so the draw must finish first.
     read_only: bool = False
     written: Callable[[], object] | None = None  # tells the owner that it has changed
 
 
-class Backend(Protocol):
+class Backend(abc.ABC):
+    """The methods here are those of a device that computes on the host, and at once."""
+
     name: str
-    array_type: type
+    array_type: type = np.ndarray
+
+    @abc.abstractmethod
+    def fill(self, job: Job, out: AnyArray) -> None:
+        """Write a non-empty job's values to `out`, which may be on the host."""
+
+    @abc.abstractmethod
+    def matmul(self, job: Job, z: AnyArray, out: AnyArray) -> None:
+        """Write a multivariate job's values to `out`, given its normals as a matrix."""
 
     def session(
-        self, out: Borrowed | None, inputs: Sequence[Borrowed]
+        self, out: Borrowed | None = None, inputs: Sequence[Borrowed] = ()
     ) -> AbstractContextManager[None]:
-        """Select the device and `out`'s stream, and order that with the streams of the inputs."""
+        """Select the device and `out`'s CUDA stream, and order that with those of the inputs."""
+        return _NO_SESSION
 
-    def admit(self, refusal: str | None) -> bool:
-        """Return whether a CUDA graph is being captured. If so, raise with any `refusal`."""
+    def require_no_capture(self, refusal: str) -> None:  # noqa: B027
+        """Raise with this reason if a CUDA graph is being captured."""
+
+    def wait(self) -> None:  # noqa: B027
+        """Return when all work on the device is done."""
 
     def borrow(self, array: object, name: str) -> Borrowed:
         """View an array that lives on a GPU."""
+        raise ValueError(f"{name} is on a GPU, but the generator is on the CPU")
 
-    def empty(self, shape: Shape, dtype: Dtype) -> AnyArray: ...
+    def empty(self, shape: Shape, dtype: Dtype) -> AnyArray:
+        dtypes.check_addressable(shape, dtype)
+        return np.empty(shape, dtype)
 
-    def copy(self, array: AnyArray) -> AnyArray: ...
+    def copy(self, array: AnyArray) -> AnyArray:
+        return array.copy()
 
-    def to_host(self, array: AnyArray) -> HostArray: ...
+    def to_host(self, array: AnyArray) -> HostArray:
+        return np.asarray(array)
 
-    def mix(self, z: AnyArray, mixing: Any, out: AnyArray) -> None:
-        """Write mean + factor @ row to `out`, for the rows of a matrix and a covariance.Mixing."""
+    def from_host(self, array: HostArray) -> AnyArray:
+        return array
 
-    def wait(self) -> None:
-        """Return when all work on the device is done."""
-
-    def fill(self, job: Job, out: AnyArray) -> None:
-        """Write a non-empty job's values to `out`, which may be on the host."""
+    def kernel_argument(self, root: Root) -> bytes:
+        """Return per-thread streams as a user's kernel takes them, if this device runs any."""
+        return b""

@@ -6,10 +6,11 @@ from typing import Any
 from gpugauss._check import survey, verdict
 from gpugauss._sequence import methods
 from gpugauss.quality.report import Report
+from gpugauss.typing import SharedArray, SupportsArray
 
 
 def check(
-    samples: Any,
+    samples: SupportsArray | SharedArray | list[Any] | tuple[Any, ...],
     loc: float = 0.0,
     scale: float = 1.0,
     *,

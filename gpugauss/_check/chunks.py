@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpugauss._backends.job import Blocks, Index, c_steps
+from gpugauss._util.blocks import Blocks, Index, c_steps
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 
 

@@ -1,11 +1,10 @@
 """Tallying arrays on a GPU, with kernels/reduce.cuh."""
 
 import functools
-import struct
 
 import numpy as np
 
-from gpugauss._backends.cuda import source, variants
+from gpugauss._backends.cuda import abi, source
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._check import repeats
 from gpugauss._check.tally import (
@@ -22,28 +21,42 @@ from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 THREADS = 512
 BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
 _WAIT_EVERY = 64  # launches; keeps progress true and an interrupt prompt
-_ARGUMENT = struct.Struct("<QQddQQQQdQQQ")
-_PAIRS_ARGUMENT = struct.Struct("<QQQddQ")
 _PAIRS_A_THREAD = 64  # It sums them in the working precision.
-_SCORE_BYTES = 16
+_SCORE = abi.Struct("Score<double>", z=abi.DOUBLE, y=abi.DOUBLE)
+
+
+@functools.cache
+def _structs(dtype: Dtype) -> tuple[abi.Struct, abi.Struct]:
+    value, count, real = abi.number(dtype), abi.U64, abi.DOUBLE
+    samples, counts, sums = value.pointer(), count.pointer(""), real.pointer("")
+    scoring = {"count": count, "loc": real, "inverse_scale": real}
+    totals = {
+        "counts": counts,
+        "sums": sums,
+        "before": _SCORE.pointer(),
+        "last": _SCORE.pointer(""),
+    }
+    anchors = {"far": real, "prints": counts, "row": count, "largest": counts}
+    return (
+        abi.Struct(f"Reduce<{value.name}>", values=samples, **scoring, **totals, **anchors),
+        abi.Struct(f"Pairs<{value.name}>", earlier=samples, later=samples, **scoring, sums=sums),
+    )
 
 
 def kernel_source(dtype: Dtype) -> str:
+    reduce, pairs = _structs(dtype)
     return f"""{source.inlined("reduce.cuh")}
 using namespace gpugauss;
-using Launch = Reduce<{variants.c_type(dtype)}>;
-static_assert(sizeof(Launch) == {_ARGUMENT.size} && kReduceThreads == {THREADS});
+{abi.assertions(reduce, pairs)}
+static_assert(kReduceThreads == {THREADS});
 static_assert(kBinsPerSigma == {BINS_PER_SIGMA} && kNonFiniteBin == {BINS});
 static_assert(kSums == {SUMS} && kLargestScore == {LARGEST_SCORE});
 static_assert(kWindow == {repeats.WINDOW} && kMixer == {repeats.MIXER}u);
 static_assert(kMostPrints == {repeats.CAPACITY});
 extern "C" __global__ void __launch_bounds__(kReduceThreads, {1 if dtype.itemsize == 8 else 2})
-gpugauss_reduce(const Launch launch) {{ launch(); }}
-
-using PairsLaunch = Pairs<{variants.c_type(dtype)}>;
-static_assert(sizeof(PairsLaunch) == {_PAIRS_ARGUMENT.size});
+gpugauss_reduce(const {reduce.name} launch) {{ launch(); }}
 extern "C" __global__ void __launch_bounds__(kReduceThreads)
-gpugauss_pairs(const PairsLaunch launch) {{ launch(); }}
+gpugauss_pairs(const {pairs.name} launch) {{ launch(); }}
 """
 
 
@@ -73,19 +86,19 @@ class DeviceReducer(Reducer):
 
     def _add_values(self, values: AnyArray, row: int) -> None:
         turn = self._launches % 2
-        argument = _ARGUMENT.pack(
-            values.data.ptr,
-            values.size,
-            self._scorer.loc,
-            self._scorer.inverse_scale,
-            self._counts.data.ptr,
-            self._sums.data.ptr,
-            self._last.data.ptr + _SCORE_BYTES * turn,
-            self._last.data.ptr + _SCORE_BYTES * (1 - turn),
-            repeats.threshold(self._seen),
-            self._prints.data.ptr,
-            row,
-            self._largest.data.ptr,
+        argument = _structs(values.dtype)[0].pack(
+            values=values.data.ptr,
+            count=values.size,
+            loc=self._scorer.loc,
+            inverse_scale=self._scorer.inverse_scale,
+            counts=self._counts.data.ptr,
+            sums=self._sums.data.ptr,
+            before=self._last.data.ptr + _SCORE.size * turn,
+            last=self._last.data.ptr + _SCORE.size * (1 - turn),
+            far=repeats.threshold(self._seen),
+            prints=self._prints.data.ptr,
+            row=row,
+            largest=self._largest.data.ptr,
         )
         blocks = -(-values.nbytes // BLOCK_BYTES)
         _kernel(self._gpu, values.dtype, "reduce")((blocks,), (THREADS,), (np.void(argument),))
@@ -94,9 +107,13 @@ class DeviceReducer(Reducer):
             self._gpu.current_stream().synchronize()
 
     def _add_pairs(self, axis: int, earlier: AnyArray, later: AnyArray) -> None:
-        (loc, inverse_scale, _), sums = self._scorer, self._of_axes[2 * axis :]
-        argument = _PAIRS_ARGUMENT.pack(
-            earlier.data.ptr, later.data.ptr, later.size, loc, inverse_scale, sums.data.ptr
+        argument = _structs(later.dtype)[1].pack(
+            earlier=earlier.data.ptr,
+            later=later.data.ptr,
+            count=later.size,
+            loc=self._scorer.loc,
+            inverse_scale=self._scorer.inverse_scale,
+            sums=self._of_axes[2 * axis :].data.ptr,
         )
         blocks = -(-later.size // (THREADS * _PAIRS_A_THREAD))
         _kernel(self._gpu, later.dtype, "pairs")((blocks,), (THREADS,), (np.void(argument),))

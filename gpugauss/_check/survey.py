@@ -12,8 +12,7 @@ import numpy as np
 from gpugauss._backends import devices
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda.backend import CudaBackend
-from gpugauss._backends.job import Index, block_of
-from gpugauss._backends.protocol import Backend, Borrowed
+from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Backend, Borrowed
 from gpugauss._check import chunks, rounding
 from gpugauss._check.battery import EXACT_KS_LIMIT
 from gpugauss._check.chunks import Chunk
@@ -23,6 +22,7 @@ from gpugauss._check.rounding import Rounding
 from gpugauss._check.tally import HostReducer, Reducer, Tally
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
+from gpugauss._util.blocks import Index, block_of
 from gpugauss._util.dtypes import COMPLEX, REAL, AnyArray, Dtype, HostArray, Shape
 from gpugauss.lazy import LazyArray
 
@@ -94,7 +94,7 @@ def _backend_of(samples: Any) -> Backend:
         return devices.backend(str(samples.device)) if samples.is_cuda else CPU
     if hasattr(samples, "__dlpack_device__"):
         kind, index = samples.__dlpack_device__()
-        return devices.backend(f"cuda:{index}") if kind in arrays.DLPACK_CUDA_DEVICES else CPU
+        return devices.backend(f"cuda:{index}") if kind in DLPACK_CUDA_DEVICES else CPU
     return devices.backend("cuda") if hasattr(samples, "__cuda_array_interface__") else CPU
 
 
@@ -144,7 +144,7 @@ def _of_pieces(
             raise ValueError("complex samples need loc 0; check .real and .imag apart")
         hypothesis = hypothesis._replace(scale=hypothesis.scale * math.sqrt(0.5))
         notes.append("Each complex value counts as two samples, with scale / sqrt(2).")
-    backend.admit("a check needs its result on the host")
+    backend.require_no_capture("a check needs its result on the host")
     parts: Iterator[Chunk] = itertools.starmap(
         lambda block, shape: chunks.laid_out(chunks.flat(block, part), shape, 1 + is_complex),
         pieces,
@@ -170,7 +170,7 @@ def _of_lazy(array: LazyArray, law: tuple[Any, Any], progress: Progress) -> Surv
     backend = devices.backend(array.device)
     # Long sums are slow to make, and progress should still show.
     limit = _limit(array.dtype, backend) // (1 + (array.method[1] or 0) // 64)
-    with backend.session(None, ()):
+    with backend.session():
         pieces = _pieces(array.read, array.shape, limit)
         survey = _of_pieces(pieces, array.dtype, law, backend, progress, may_be_widened=False)
     return survey._replace(method=array.method)
@@ -190,7 +190,7 @@ def _of_chunked(array: Any, law: tuple[Any, Any], progress: Progress) -> Survey:
             yield from ((block.copy(), shape) for block, shape in _pieces_of(tile, backend))
             del tile
 
-    with backend.session(None, ()):
+    with backend.session():
         return _of_pieces(pieces(), array.dtype, law, backend, progress)
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.job import Blocks
 from gpugauss._check import repeats
 from gpugauss._check.chunks import Chunk
 from gpugauss._util import dtypes, threads
+from gpugauss._util.blocks import Blocks
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 
 SIGMAS = 8

@@ -36,7 +36,7 @@ def bits(
 
     used_seed = options.chosen_seed(seed)
     rng = gpugauss.default_rng(used_seed, device=device)
-    sources = [rng] if streams is None else list(map(rng.streams().generator, range(width)))
+    generators = [rng] if streams is None else list(map(rng.streams().generator, range(width)))
     to_host = devices.backend(rng.device).to_host
     if seed is None:
         options.announce(used_seed)
@@ -45,6 +45,6 @@ def bits(
         if left is not None:
             count = min(count, left)
             left -= count
-        turns = [to_host(source.random_raw(-(-count // width))) for source in sources]
+        turns = [to_host(each.random_raw(-(-count // width))) for each in generators]
         dealt = np.stack(turns, axis=1).reshape(-1) if width > 1 else turns[0]
         sys.stdout.buffer.write(dealt[:count].astype("<u8", copy=False).data)

@@ -4,7 +4,7 @@ import re
 import secrets
 import sys
 from fractions import Fraction
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -67,10 +67,9 @@ class Draw(NamedTuple):
 
     def array(self) -> "gpugauss.LazyArray":
         rng = gpugauss.default_rng(self.seed, device=self.device)
+        choices: dict[str, Any] = {"dtype": self.dtype, "method": self.method}  # It checks them.
         for size in count(self.start, "--start"), self.shape:  # The first is only passed over.
-            array = rng.lazy_normal(
-                self.loc, self.scale, size, dtype=self.dtype, method=self.method, terms=self.terms
-            )
+            array = rng.lazy_normal(self.loc, self.scale, size, terms=self.terms, **choices)
         return array
 
 

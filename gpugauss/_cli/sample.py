@@ -28,13 +28,13 @@ def sample(
     force: options.Force = False,
 ) -> None:
     """Write normal samples to a file, or as text to standard output."""
-    from gpugauss import _files as files
+    from gpugauss import _files
 
     shape, used_seed = options.shape(size), options.chosen_seed(seed)
     array = options.Draw(shape, used_seed, loc, scale, dtype, method, terms, start, device).array()
     path = None if str(output) == "-" else output
     with (
-        files.destination(array, path or sys.stdout.buffer, force) as write,
+        _files.destination(array, path or sys.stdout.buffer, force) as write,
         progress.bar("Sampling", array.size, bool(path) or not sys.stdout.isatty()) as advance,
     ):
         if seed is None:

@@ -9,13 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpugauss._backends.protocol import Backend, Borrowed
-from gpugauss._distributions.laws import Law, Rule
+from gpugauss._distributions.base import Distribution, Rule
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import HostArray, Shape
-
-Size: TypeAlias = int | np.integer[Any] | Sequence[int] | None
-Parameter: TypeAlias = Any  # a number, a nested list, or an array of any library
+from gpugauss._util.dtypes import Shape
 
 Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
 
@@ -73,25 +70,13 @@ def number_array(value: object, name: str, backend: Backend, complex_ok: bool = 
     return borrowed
 
 
-def host_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> HostArray:
-    """Return numbers on the host, waiting for a copy if they are on a GPU."""
-    borrowed = number_array(value, name, backend, complex_ok)
-    if isinstance(borrowed.array, np.ndarray):
-        return borrowed.array
-    with backend.session(None, [borrowed]):
-        backend.admit(f"{name} would have to be read back from the device")
-        return np.broadcast_to(
-            backend.to_host(arrays.compact(borrowed.array)), borrowed.array.shape
-        )
-
-
 def _parameter(borrowed: Borrowed) -> float | Borrowed:
     array = borrowed.array
     # Adding zero turns -0.0 into 0.0, which a cache could not tell it from.
     return float(array) + 0.0 if isinstance(array, np.ndarray) and not array.ndim else borrowed
 
 
-def complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, float | Borrowed]:
+def _complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, float | Borrowed]:
     if isinstance(loc, float | complex):
         return float(loc.real), float(loc.imag)
     whole = number_array(loc, "loc", backend, complex_ok=True)
@@ -126,10 +111,10 @@ def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
     return None
 
 
-def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
+def _checked(distribution: Distribution, given: tuple[object, ...], backend: Backend) -> Checked:
     values: dict[str, Any] = {}
     shapes = {}
-    for name, value in zip(law.names, given, strict=True):
+    for name, value in zip(distribution.names, given, strict=True):
         if type(value) is float or (type(value) is int and abs(value) < MAX_ELEMENTS):
             value += 0.0
         elif not isinstance(value, Borrowed):
@@ -145,7 +130,7 @@ def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
     except ValueError:
         listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"the shapes of {listed} do not broadcast together") from None
-    for rule in law.rules:
+    for rule in distribution.rules:
         if offender := _offender(rule, [values[name] for name in rule.names]):
             found = ", ".join(f"{n}={v!r}" for n, v in zip(rule.names, offender, strict=True))
             raise rule.error(f"{rule.message} ({found})")
@@ -155,13 +140,41 @@ def _checked(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
 checked_numbers: Callable[..., Checked] = functools.lru_cache(maxsize=256)(_checked)
 
 
-def checked_parameters(law: Law, given: tuple[object, ...], backend: Backend) -> Checked:
+def checked_parameters(
+    distribution: Distribution, given: tuple[object, ...], backend: Backend
+) -> Checked:
     """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
+    if not given:
+        return distribution.defaults, None
+    if distribution.prepare:
+        return (distribution.prepare(*given),), None
+    if distribution.is_complex:
+        given = (*_complex_parts(given[0], backend), *given[1:])
     check = checked_numbers if are_plain(map(type, given)) else _checked
-    return check(law, given, backend)
+    return check(distribution, given, backend)
 
 
-def check_broadcast(parameter_shape: Shape, shape: Shape) -> None:
-    pairs = zip(reversed(parameter_shape), reversed(shape), strict=False)
-    if len(parameter_shape) > len(shape) or any(given not in (1, full) for given, full in pairs):
-        raise ValueError(f"parameters of shape {parameter_shape} do not broadcast to size {shape}")
+def draw_shape(
+    rows: Shape, event_shape: Shape, common: Shape | None, size: object, out: Borrowed | None
+) -> Shape:
+    """Return the shape in elements: a batch's `rows`, then the size, given or implied."""
+    if type(size) is int and 0 <= size <= MAX_ELEMENTS:
+        shape = (*rows, size)
+    elif size is not None:
+        shape = rows + checked_shape(size)
+    elif out:
+        shape = rows + out.array.shape[len(rows) : out.array.ndim - len(event_shape)]
+    elif rows and common and common[0] == rows[0]:
+        raise ValueError(
+            f"parameters of shape {common} are ambiguous for {rows[0]} seeds: their first axis"
+            " may count the seeds or belong to each seed's draw; give size or out"
+        )
+    else:
+        shape = rows + (common or ())
+    if out and out.array.shape != shape + event_shape:
+        raise ValueError(f"out has shape {out.array.shape}, but the draw has {shape + event_shape}")
+    if common and common != shape:
+        pairs = zip(reversed(common), reversed(shape), strict=False)
+        if len(common) > len(shape) or any(given not in (1, full) for given, full in pairs):
+            raise ValueError(f"parameters of shape {common} do not broadcast to size {shape}")
+    return shape

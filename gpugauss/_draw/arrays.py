@@ -8,9 +8,8 @@ import numpy as np
 
 from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._util import dtypes, tensors
-from gpugauss._util.dtypes import AnyArray
+from gpugauss._util.dtypes import AnyArray, Shape
 
-DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
 
@@ -73,6 +72,16 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
     if not array.flags.c_contiguous and array.size and _overlaps_itself(array):
         raise ValueError(f"out overlaps itself: shape {array.shape}, strides {array.strides}")
     return borrowed
+
+
+def is_on_host(borrowed: Borrowed | None) -> bool:
+    return borrowed is not None and type(borrowed.array) is np.ndarray
+
+
+def with_axes(array: AnyArray, shape: Shape) -> AnyArray:
+    """Return a view of a parameter with as many axes as `shape`."""
+    missing = len(shape) - array.ndim
+    return array[(None,) * missing + (...,)] if missing else array
 
 
 def compact(array: AnyArray) -> AnyArray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.job import Index
+from gpugauss._util.blocks import Index
 from gpugauss._util.dtypes import Shape
 
 

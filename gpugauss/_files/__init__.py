@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
-from gpugauss._backends.job import Blocks, Index
 from gpugauss._files import atomic, formats
 from gpugauss._util import threads
+from gpugauss._util.blocks import Blocks, Index
 from gpugauss._util.dtypes import Dtype, HostArray, Shape
 
 Progress = Callable[[int], object]  # is told of each further count of samples written

@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
-from gpugauss._backends.job import Index
 from gpugauss._util import forks
+from gpugauss._util.blocks import Index
 from gpugauss._util.dtypes import Dtype, HostArray, Shape
 
 BINARY_BLOCK_BYTES = 32 << 20

@@ -1,21 +1,27 @@
 """A generator's position, and the reservation of samples from it: the only step under a lock."""
 
+import contextlib
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-from gpugauss._backends.job import Job, Span
-from gpugauss._backends.protocol import Backend
-from gpugauss._distributions.recipes import Recipe
 from gpugauss._sequence.claims import Claim
 from gpugauss._sequence.methods import RAW, Method
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._util.dtypes import AnyArray, Shape
+from gpugauss._sequence.span import Span
+from gpugauss._util.blocks import c_steps
+from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 from gpugauss._util.forks import LOCK, Process
+from gpugauss._util.mirrored import MirroredArray
 
-# Draws of one kind count on from the same state, which spares small calls all 128-bit arithmetic.
-# Below this count the offset costs a kernel no extra digit of its jump.
-_MOST_PENDING = 1 << 19
+# A cursor holds a PCG state and counts the samples drawn since, so that a small draw only adds to
+# an integer. Past this count the state is moved up and the count starts again, because a longer
+# jump from the state would cost each GPU thread one more table look-up.
+_MOST_COUNTED = 1 << 19
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
+_ANY_TIME = contextlib.nullcontext()
+
+Place = tuple[PcgState, Method, int]  # a state, and the method and count of the samples since
 
 
 class Position(NamedTuple):
@@ -30,75 +36,92 @@ class Position(NamedTuple):
         return self.pcg.advanced(self.spare.words) if self.spare else self.pcg
 
 
+class Root(NamedTuple):
+    """The start of stream 0 among per-thread streams."""
+
+    read: Callable[[], PcgState]
+    memory: AnyArray = None  # the kernels' Streams, if only the device knows the state as yet
+
+
 def position_after(pcg: PcgState, method: Method, drawn: int) -> Position:
-    start = Span(pcg, drawn).rebased(method)
-    return Position(start.pcg, method if start.first else None)
+    groups, odd = divmod(drawn, method.samples)
+    return Position(pcg.advanced(groups * method.words), method if odd else None)
 
 
-def _place(position: Position) -> tuple[PcgState, Method, int]:
+def _place(position: Position) -> Place:
     return (position.pcg, position.spare, 1) if position.spare else (position.pcg, RAW, 0)
 
 
 class Cursor:
     """A position kept on the host."""
 
-    capture_refusal: str | None = (
-        "a replay would repeat its numbers; make the generator with capturable=True"
-    )
+    # Why a CUDA graph cannot hold its draws, if so.
+    capture_refusal = "a replay would repeat its numbers; make the generator with capturable=True"
+    rows: Shape = ()  # A batch puts an axis before every size.
+    place: Place
+    _undo: tuple[Span, Place] | None  # the latest reservation, and the place before it
 
     def __init__(self, position: Position) -> None:
-        self.claim = Claim()
-        self._place = _place(position)  # a state, a kind, and the samples drawn from there
-        self._last: tuple[Span, tuple[PcgState, Method, int]] | None = None
+        self.seek(position)
 
     def tell(self) -> Position:
-        return position_after(*self._place)
+        return position_after(*self.place)
 
     def seek(self, position: Position) -> None:
         with LOCK:
-            self._place, self._last = _place(position), None
-            self.claim = Claim()
+            self.place, self._undo, self.claim = _place(position), None, Claim()
 
     def advance(self, words: int) -> None:
         with LOCK:
-            self._place, self._last = _place(Position(self.tell().fresh.advanced(words))), None
+            self.place, self._undo = (self.tell().fresh.advanced(words), RAW, 0), None
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Return the context that must hold `reserve_array`, its fill and any `release`."""
+        return _ANY_TIME
 
     def reserve(self, method: Method, count: int) -> Span:
         with LOCK:
-            pcg, kind, drawn = before = self._place
-            if kind is not method or drawn > _MOST_PENDING:
+            pcg, kind, drawn = before = self.place
+            if kind is not method or drawn > _MOST_COUNTED:
                 position = position_after(pcg, kind, drawn)
                 pcg, drawn = (position.pcg, 1) if position.spare is method else (position.fresh, 0)
             span = _new(Span, (pcg, drawn, None, None, 0))
             if count:
                 if self.claim.checked != Process.forks:
                     self.claim.take()
-                self._place, self._last = (pcg, method, drawn + count), (span, before)
+                self.place, self._undo = (pcg, method, drawn + count), (span, before)
         return span
 
-    def _reserve_draw(self, recipe: Recipe, shape: Shape) -> Span:
-        return self.reserve(recipe.method, math.prod(shape) * recipe.samples_per_element)
-
-    def fill(
-        self,
-        backend: Backend,
-        recipe: Recipe,
-        parameters: tuple[Any, ...],
-        shape: Shape,
-        out: AnyArray,
-    ) -> None:
-        """Fill `out` with the next samples. They are given back only if none can be in it."""
-        committed: set[bool] = set()
-        span = self._reserve_draw(recipe, shape)
-        try:
-            backend.fill(Job(recipe, span, parameters, shape, lambda: committed.add(True)), out)
-        except BaseException:
-            if not committed:
-                self.release(span)
-            raise
+    def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
+        """Reserve `each` samples for every element of a shape, which are about to fill `out`."""
+        return self.reserve(method, math.prod(shape) * each)
 
     def release(self, span: Span) -> None:
         """Undo a reservation, unless another thread has moved the position since."""
         with LOCK:
-            if self._last and self._last[0][:2] == span[:2]:
-                self._place, self._last = self._last[1], None
+            if self._undo and self._undo[0][:2] == span[:2]:
+                self.place, self._undo = self._undo[1], None
+
+    def take_root(self) -> Root:
+        """Take four words as the seed of per-thread streams."""
+        span = self.reserve(RAW, 4)
+        w0, w1, w2, w3 = span.pcg.words(span.first, 4).tolist()
+        return Root(lambda: PcgState(w0 << 64 | w1, w2 << 64 | w3 | 1))
+
+
+class BatchCursor(Cursor):
+    """One position for all rows, since all move equally far.
+
+    It is kept as the generator with state 0 and increment 1, whose state after m steps is the sum
+    g(m) that makes any seed jump m steps.
+    """
+
+    capture_refusal = "a replay would repeat its numbers, and no batch is capturable"
+
+    def __init__(self, position: Position, seeds: HostArray) -> None:
+        super().__init__(position)
+        self.seeds, self.rows = MirroredArray(seeds), (len(seeds),)
+
+    def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
+        span = self.reserve(method, math.prod(shape[1:]) * each)
+        return Span(span.pcg, span.first, (0, *c_steps(shape[1:], each)), self.seeds)

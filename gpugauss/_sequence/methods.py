@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from gpugauss import reference
 from gpugauss._util import dtypes
@@ -38,37 +37,33 @@ SPARE_KINDS = {
     "box-muller-float32": BOX_MULLER[FLOAT32],
     "box-muller-float64": BOX_MULLER[FLOAT64],
 }
+# A position on the device holds a spare by number, and 0 for none.
+SPARE_NUMBERS: dict[Method | None, int] = {m: n for n, m in enumerate(SPARE_KINDS.values(), 1)}
 
 
-def _real(working: Dtype) -> str:
-    return "double" if working == FLOAT64 else "float"
+def _unpaired(
+    words: int, define: Callable[[HostArray], HostArray], working: Dtype, header: str, name: str
+) -> Method:
+    name = name.format("double" if working == FLOAT64 else "float")
+    return Method(words, 1, lambda group: define(group).astype(working, copy=False), header, name)
 
 
-def _box_muller(working: Dtype, _: int) -> Method:
-    return BOX_MULLER[working]
-
-
+@functools.cache
 def _inverse_cdf(working: Dtype, _: int) -> Method:
-    return Method(
-        1,
-        1,
-        lambda words: reference.inverse_cdf(words).astype(working, copy=False),
-        "inverse_cdf.cuh",
-        f"InverseCdf<{_real(working)}>",
-    )
+    return _unpaired(1, reference.inverse_cdf, working, "inverse_cdf.cuh", "InverseCdf<{}>")
 
 
+@functools.cache
 def _clt(working: Dtype, terms: int) -> Method:
-    return Method(
-        (terms + 1) // 2,
-        1,
-        lambda words: reference.clt(words, terms).astype(working, copy=False),
-        "clt.cuh",
-        f"Clt<{_real(working)}, {terms}>",
-    )
+    define = functools.partial(reference.clt, terms=terms)
+    return _unpaired((terms + 1) // 2, define, working, "clt.cuh", f"Clt<{{}}, {terms}>")
 
 
-NORMAL_METHODS = {"box-muller": _box_muller, "inverse-cdf": _inverse_cdf, "clt": _clt}
+NORMAL_METHODS: dict[str, Callable[[Dtype, int], Method]] = {
+    "box-muller": lambda working, _: BOX_MULLER[working],
+    "inverse-cdf": _inverse_cdf,
+    "clt": _clt,
+}
 
 
 def error_bound(dtype: Dtype, terms: int = DEFAULT_TERMS) -> float:
@@ -76,7 +71,7 @@ def error_bound(dtype: Dtype, terms: int = DEFAULT_TERMS) -> float:
     return (1e-14 if dtypes.working(dtype) == FLOAT64 else 1e-5) * (10 if terms > 1000 else 1)
 
 
-def checked_terms(name: object, terms: Any) -> int:
+def checked_terms(name: object, terms: object) -> int:
     """Check a normal method's name, and return its number of terms."""
     if not isinstance(name, str) or name not in NORMAL_METHODS:
         raise ValueError(f"method must be one of {', '.join(NORMAL_METHODS)}, not {name!r}")
@@ -90,6 +85,6 @@ def checked_terms(name: object, terms: Any) -> int:
     return count
 
 
-@functools.cache
-def normal_method(name: str, working: Dtype, terms: int) -> Method:
-    return NORMAL_METHODS[name](working, terms)
+def for_normals(name: object, dtype: Dtype, terms: object) -> Method:
+    count = checked_terms(name, terms)
+    return NORMAL_METHODS[str(name)](dtypes.working(dtype), count)

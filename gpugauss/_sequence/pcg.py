@@ -1,6 +1,7 @@
 """The arithmetic of PCG64DXSM's 128-bit linear congruential generator, in Python integers."""
 
 import functools
+import threading
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ MULTIPLIER = 0xDA942042E4DD58B5
 MODULUS = 1 << 128
 JUMPED_STEPS = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the length of one PCG64DXSM.jumped()
 DIGIT_BITS = 10
+_local = threading.local()
 
 
 def packed(value: int) -> bytes:
@@ -32,7 +34,7 @@ class PcgState:
     def __init__(self, state: int, increment: int) -> None:
         self.state = state
         self.increment = increment
-        self.packed = packed(state) + packed(increment)  # the kernels' Seed
+        self.packed = packed(state) + packed(increment)
 
     @classmethod
     def unpack(cls, seed: bytes) -> "PcgState":
@@ -45,6 +47,21 @@ class PcgState:
         """Return the state after m steps, given g(m)."""
         first_step = (MULTIPLIER - 1) * self.state + self.increment
         return PcgState((self.state + total * first_step) % MODULUS, self.increment)
+
+    def words(self, skipped: int, count: int) -> NDArray[np.uint64]:
+        """Return the `count` words that follow the first `skipped`, from NumPy itself."""
+        if not hasattr(_local, "bits"):
+            _local.bits = np.random.PCG64DXSM(0)
+        bits: np.random.PCG64DXSM = _local.bits
+        bits.state = {
+            "bit_generator": "PCG64DXSM",
+            "state": {"state": self.state, "inc": self.increment},
+            "has_uint32": 0,
+            "uinteger": 0,
+        }
+        if skipped:
+            bits.advance(skipped)
+        return bits.random_raw(count)
 
 
 @functools.cache

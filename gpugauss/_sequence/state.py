@@ -2,20 +2,18 @@
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.random import PCG64DXSM, SeedSequence
-from numpy.typing import NDArray
 
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.methods import SPARE_KINDS
 from gpugauss._sequence.pcg import MODULUS, PcgState
+from gpugauss.typing import Seed
 
 VERSION = 1
-
-Seed: TypeAlias = int | np.integer[Any] | Sequence[int] | NDArray[Any] | SeedSequence | None
 
 
 def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:

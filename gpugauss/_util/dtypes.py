@@ -67,7 +67,7 @@ def check_addressable(shape: Shape, dtype: Dtype) -> None:
         raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")
 
 
-def integer(value: Any, name: str) -> int:
+def integer(value: object, name: str) -> int:
     """Return a caller's integer of any type but bool."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")

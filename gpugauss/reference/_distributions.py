@@ -1,4 +1,4 @@
-"""From standard samples to the laws that users ask for, in the samples' own precision.
+"""From standard samples to the distributions that users ask for, in the samples' own precision.
 
 Parameters broadcast against the samples.
 """

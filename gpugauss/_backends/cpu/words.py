@@ -1,6 +1,5 @@
-"""The stream's words on the CPU: long runs from NumPy's PCG64DXSM, scattered ones by arithmetic."""
+"""Words from many places at once, by NumPy's arithmetic."""
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +10,6 @@ from gpugauss._util.dtypes import HostArray
 
 _DIGIT_MASK = (1 << DIGIT_BITS) - 1
 _LOW_HALF = (1 << 32) - 1
-_local = threading.local()
-
-
-def consecutive(start: PcgState, skipped: int, count: int) -> HostArray:
-    """Return `count` words, from `skipped` words after `start`."""
-    if not hasattr(_local, "bits"):
-        _local.bits = np.random.PCG64DXSM(0)
-    bits = _local.bits
-    bits.state = {
-        "bit_generator": "PCG64DXSM",
-        "state": {"state": start.state, "inc": start.increment},
-        "has_uint32": 0,
-        "uinteger": 0,
-    }
-    if skipped:
-        bits.advance(skipped)
-    words: HostArray = bits.random_raw(count)
-    return words
 
 
 class Wide(NamedTuple):
@@ -91,7 +72,7 @@ def _is_long(count: int) -> bool:
 def scattered(start: PcgState, groups: HostArray, unit: int, count: int) -> HostArray:
     """Return a row of `count` words at each of the offsets `groups * unit`."""
     if _is_long(count):
-        return np.stack([consecutive(start, group * unit, count) for group in groups.tolist()])
+        return np.stack([start.words(group * unit, count) for group in groups.tolist()])
     increment = Wide.constant(start.increment)
     states = _jumped(Wide.constant(start.state), increment, _jump_sums(groups, unit))
     return _following(states, increment, count)
@@ -103,5 +84,5 @@ def batched(seeds: HostArray, jump_sum: int, count: int) -> HostArray:
     states = _jumped(Wide.of(seeds[:, :2]), increments, Wide.constant(jump_sum))
     if _is_long(count):
         moved = np.stack([*states, *increments], axis=1)
-        return np.stack([consecutive(PcgState.unpack(seed.tobytes()), 0, count) for seed in moved])
+        return np.stack([PcgState.unpack(seed.tobytes()).words(0, count) for seed in moved])
     return _following(states, increments, count)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import struct
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import matmul
-from gpugauss._backends.cuda import foreign, variants
+from gpugauss._backends.cuda import abi, foreign, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
 from gpugauss._backends.cuda.tables import box_muller_table
 from gpugauss._backends.cuda.transfer import Transfer
-from gpugauss._backends.job import Blocks, Job, block_of
-from gpugauss._backends.protocol import Borrowed
+from gpugauss._backends.job import Job
+from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._sequence import pcg
+from gpugauss._sequence.cursor import Root
 from gpugauss._util import dtypes
+from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import FLOAT64, AnyArray, Dtype, HostArray, Shape
 
 FORKED = (
@@ -28,11 +29,11 @@ FORKED = (
     " start workers with the method 'spawn', or use device='cpu'"
 )
 
-_FLOAT = frozenset((float,))
+_are_floats = frozenset((float,)).issuperset
 UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in blocks.
 
 
-class CudaBackend:
+class CudaBackend(Backend):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.name = f"cuda:{gpu.index}"
@@ -40,15 +41,17 @@ class CudaBackend:
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)
         # CuPy loads a kernel for the first copy of each layout.
-        self._admit_copy = functools.lru_cache(maxsize=1024)(lambda *_: gpu.admit_load())
+        self._require_copyable = functools.lru_cache(maxsize=1024)(
+            lambda *_: gpu.require_loadable()
+        )
         with gpu.entered():
-            self.move_kernel("Advance")  # Shows that NVRTC works, and suits the driver.
+            self.move_kernel(abi.ADVANCE)  # Shows that NVRTC works, and suits the driver.
             self._box_muller = self._constant(box_muller_table())
             self.launcher = Launcher(gpu, self._tables(pcg.word_jumps()))
         self.stream_tables = functools.cache(lambda: self._tables(pcg.stream_jumps()))
         self._transfer = Transfer(gpu, self.fill)
 
-    def _compile_move(self, action: str) -> Kernel:
+    def _compile_move(self, action: abi.Struct) -> Kernel:
         return self.gpu.compile(variants.single_thread_kernel(action), "gpugauss_move")
 
     def _constant(self, table: HostArray) -> int:
@@ -58,7 +61,9 @@ class CudaBackend:
             return int(self.keep(self.gpu.upload(table, wait=True)).data.ptr)
 
     def _tables(self, jumps: HostArray) -> bytes:
-        return struct.pack("3Q", pcg.MULTIPLIER, self._constant(jumps), self._box_muller)
+        return abi.TABLES.pack(
+            multiplier=pcg.MULTIPLIER, jumps=self._constant(jumps), box_muller=self._box_muller
+        )
 
     def keep(self, resource: Any) -> Any:
         """Hold something for the life of the process. Nothing tells us when a graph is gone."""
@@ -71,7 +76,7 @@ class CudaBackend:
         return self.gpu.entered()
 
     def session(
-        self, out: Borrowed | None, inputs: Sequence[Borrowed]
+        self, out: Borrowed | None = None, inputs: Sequence[Borrowed] = ()
     ) -> contextlib.AbstractContextManager[None]:
         for item in (*inputs, out):
             if item and (item.cuda_stream or item.unordered):
@@ -107,13 +112,9 @@ class CudaBackend:
             if unordered:
                 cuda_stream.synchronize()
 
-    def admit(self, refusal: str | None) -> bool:
-        capturing = self.gpu.is_capturing(self.gpu.current_stream())
-        if capturing is False and not torch_is_capturing():
-            return False
-        if refusal or not capturing:
-            raise CaptureError(refusal or OUTSIDE)
-        return True
+    def require_no_capture(self, refusal: str) -> None:
+        if self.gpu.sees_capture():
+            raise CaptureError(refusal)
 
     def borrow(self, array: object, name: str) -> Borrowed:
         if type(array) is self.array_type:  # CUDA is not called.
@@ -138,12 +139,13 @@ class CudaBackend:
     def scratch(self, shape: Shape, dtype: Dtype) -> AnyArray:
         """Return memory that the caller never sees, and so cannot hold for a graph."""
         array = self.empty(shape, dtype)
-        return self.keep(array) if self.admit(None) and not self._is_in_torch_graph() else array
+        is_captured = self.gpu.is_capturing(self.gpu.current_stream())
+        return self.keep(array) if is_captured and not self._is_in_torch_graph() else array
 
     def copy(self, array: AnyArray) -> AnyArray:
         if isinstance(array, np.ndarray):
             return array.copy()
-        self._admit_copy(array.dtype, array.shape, array.strides)
+        self._require_copyable(array.dtype, array.shape, array.strides)
         copy = self.scratch(array.shape, array.dtype)
         copy[...] = array
         return copy
@@ -154,6 +156,14 @@ class CudaBackend:
         with self.gpu.entered():
             return self.gpu.download(array)
 
+    def from_host(self, array: HostArray) -> AnyArray:
+        return self.gpu.upload(array)
+
+    def kernel_argument(self, root: Root) -> bytes:
+        is_known = root.memory is None
+        start, stored = (root.read().packed, 0) if is_known else (b"", root.memory.data.ptr)
+        return abi.STREAMS.pack(pcg=start, stored=stored, tables=self.stream_tables())
+
     def wait(self) -> None:
         with self.gpu.entered():
             self.gpu.synchronize()
@@ -161,10 +171,12 @@ class CudaBackend:
     def fill(self, job: Job, out: AnyArray) -> None:
         if isinstance(out, np.ndarray):
             self._transfer.fill(job, out)
-        elif job.recipe.uses_matmul:
-            self.admit("a covariance this large needs cuBLAS, which CuPy cannot capture")
+        elif job.distribution.uses_matmul:
+            self.require_no_capture(
+                "a covariance this large needs cuBLAS, which CuPy cannot capture"
+            )
             matmul.fill(self, job, out)
-        elif job.recipe.dimension or _FLOAT.issuperset(map(type, job.parameters)):
+        elif job.distribution.event_shape or _are_floats(map(type, job.parameters)):
             self.launcher.launch(job, out)
         else:
             self._fill_with_arrays(job, out)
@@ -174,19 +186,20 @@ class CudaBackend:
         if not sizes:
             self.launcher.launch(job, out, has_arrays=True)
             return
-        law, working = job.recipe.law, dtypes.working(job.recipe.dtype)
+        exact, working = job.distribution.exact, job.distribution.working
         is_large = max(sizes) > UPLOAD_ELEMENTS
 
         def uploaded(name: str, parameter: Any) -> Any:
             if not isinstance(parameter, np.ndarray):
                 return parameter
-            copy = parameter.astype(FLOAT64 if name in law.exact else working, order="C")
+            copy = parameter.astype(FLOAT64 if name in exact else working, order="C")
             return self.gpu.upload(copy, wait=is_large)  # Waiting bounds the pinned memory in use.
 
         for index in Blocks(job.shape, UPLOAD_ELEMENTS if is_large else math.prod(job.shape)):
             part = job.part(index)
-            parameters = tuple(map(uploaded, law.names, part.parameters))
+            parameters = tuple(map(uploaded, job.distribution.names, part.parameters))
             self.launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
 
-    def mix(self, z: AnyArray, mixing: Any, out: AnyArray) -> None:
-        self.gpu.mix(z, self.launcher.on_device(mixing.factor), self.gpu.upload(mixing.mean), out)
+    def matmul(self, job: Job, z: AnyArray, out: AnyArray) -> None:
+        mean, factor = job.parameters[0]
+        self.gpu.affine_product(z, self.launcher.on_device(factor), self.gpu.upload(mean), out)

@@ -8,8 +8,7 @@ import numpy as np
 
 from gpugauss._backends.cuda.gpu import Gpu
 from gpugauss._backends.cuda.graphs import CaptureError, torch_stream
-from gpugauss._backends.protocol import Borrowed
-from gpugauss._draw import arrays
+from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Borrowed
 from gpugauss._util import dtypes, tensors
 
 _LEGACY_STREAM = 1  # The exchange protocols name the null stream 1.
@@ -100,7 +99,7 @@ def _is_writable(capsule: object) -> bool:
 
 def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
     kind, index = owner.__dlpack_device__()
-    if kind not in arrays.DLPACK_CUDA_DEVICES:
+    if kind not in DLPACK_CUDA_DEVICES:
         raise TypeError(f"{name} is on neither the CPU nor a CUDA device (DLPack type {int(kind)})")
     _check_device(gpu, index, name)
     capsule = _ordered_capsule(gpu, owner)

@@ -2,11 +2,13 @@
 
 import math
 import operator
+import struct
 from typing import NamedTuple
 
+from gpugauss._backends.cuda import abi
 from gpugauss._backends.cuda.variants import BLOCK_BITS, Layout
-from gpugauss._backends.job import merged
-from gpugauss._distributions.recipes import Recipe
+from gpugauss._distributions.base import Distribution
+from gpugauss._util.blocks import merged
 from gpugauss._util.dtypes import Dtype, Shape
 
 # Rounds in a segment, by the bit length of the number of vectors. More rounds spread the cost of a
@@ -25,9 +27,9 @@ class Teams(NamedTuple):
     blocks: int
 
 
-def most_rounds(recipe: Recipe, reads_much: bool) -> int:
+def most_rounds(distribution: Distribution, reads_much: bool) -> int:
     """Blocks that work close together suit the memory best, and most of all when they also read."""
-    return (4 if reads_much else 64) * (2 if recipe.element.itemsize == 8 else 1)
+    return (4 if reads_much else 64) * (2 if distribution.value_dtype.itemsize == 8 else 1)
 
 
 def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rounds: int) -> Teams:
@@ -44,8 +46,8 @@ def teams(length: int, vector: int, runs: int | None, most_bits: int, most_round
 
 class Addressing(NamedTuple):
     layout: Layout
-    grid: tuple[int, ...]  # the fields of the kernels' Grid
-    strides: tuple[tuple[int, ...], ...]  # of the output, then each parameter; () if it has none
+    grid: bytes
+    strides: tuple[tuple[bytes, ...], ...]  # of the output, then each parameter; () if it has none
 
 
 def _steps(operand: Operand, unit: int) -> tuple[int, ...]:
@@ -56,7 +58,7 @@ def _steps(operand: Operand, unit: int) -> tuple[int, ...]:
 
 
 def addressing(
-    recipe: Recipe,
+    distribution: Distribution,
     shape: Shape,
     out: Operand | None,
     parameters: tuple[Operand | None, ...],
@@ -66,25 +68,25 @@ def addressing(
     has_head: bool,
 ) -> Addressing:
     """Describe a fill with strided operands. None stands for a dense output or a scalar."""
-    row = recipe.trailing or recipe.law.row
-    shape += row
+    element = distribution.event_shape or distribution.sample_shape
+    shape += element
     steps = {
-        place: _steps(parameter, parameter[0].itemsize) + (0,) * len(row)
+        place: _steps(parameter, parameter[0].itemsize) + (0,) * len(element)
         for place, parameter in enumerate(parameters)
         if parameter
     }
     if out:  # A complex element is an axis of two parts.
-        steps[-1] = (*_steps(out, recipe.element.itemsize), 1)[: len(shape)]
+        steps[-1] = (*_steps(out, distribution.value_dtype.itemsize), 1)[: len(shape)]
     axes = merged(shape, *steps.values()) or [(1,) * (1 + len(steps))]
     extents, *columns = zip(*axes, strict=True)
     strides = dict(zip(steps, columns, strict=True))
 
-    grid: list[int] = []
+    grid = []
     leap = vector << team_bits
     for extent in extents[:-1]:
         leap, digit = divmod(leap, extent)
-        grid += extent, digit
-    grid += extents[-1], leap
+        grid.append((extent, digit))
+    grid.append((extents[-1], leap))
 
     inner = {place: column[0] if column[0] in (0, 1) else -1 for place, column in strides.items()}
     reaches = (sum(map(abs, map(operator.mul, extents, column))) for column in columns)
@@ -99,5 +101,6 @@ def addressing(
         out_inner=inner.get(-1),
         parameters=tuple(p and (p[0], inner[place]) for place, p in enumerate(parameters)),
     )
-    places = range(-1, len(parameters))
-    return Addressing(layout, tuple(grid), tuple(strides.get(place, ()) for place in places))
+    packed = {place: (struct.pack(f"{len(extents)}q", *strides[place]),) for place in strides}
+    listed = tuple(packed.get(place, ()) for place in range(-1, len(parameters)))
+    return Addressing(layout, abi.packed_axes(*grid), listed)

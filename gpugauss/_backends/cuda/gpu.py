@@ -98,13 +98,13 @@ class Gpu(Cuda):
         properties = self._runtime.getDeviceProperties(self.index)
         return {
             "name": properties["name"].decode(),
-            "compute capability": "{}.{}".format(*self.capability(self.index)),
+            "compute capability": "{major}.{minor}".format_map(properties),
             "memory": f"{properties['totalGlobalMem'] / 2**30:.1f} GiB",
             "CuPy": self.version,
             "NVRTC": "{}.{}".format(*self._cupy.cuda.nvrtc.getVersion()),
         }
 
-    def admit_load(self) -> None:
+    def require_loadable(self) -> None:
         if self._runtime.driverGetVersion() < _LOADS_IN_CAPTURE and self.sees_capture():
             raise CaptureError(
                 "it needs a new kernel, which a driver before CUDA 12.3 cannot load now;"
@@ -114,7 +114,7 @@ class Gpu(Cuda):
     def compile(self, source: str, name: str) -> Kernel:
         """Return the loaded function itself, which skips RawKernel's look-up on every launch."""
         with self.entered():
-            self.admit_load()
+            self.require_loadable()
             kernel: Kernel = self._cupy.RawKernel(source, name, COMPILE_OPTIONS).kernel
         return kernel
 
@@ -166,7 +166,7 @@ class Gpu(Cuda):
         finally:  # An interrupt must not leave the copy running.
             cuda_stream.synchronize()
 
-    def mix(self, z: AnyArray, factor: AnyArray, mean: AnyArray, out: AnyArray) -> None:
+    def affine_product(self, z: AnyArray, factor: AnyArray, mean: AnyArray, out: AnyArray) -> None:
         """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""
         product = self._cupy.matmul(z, factor.T).reshape(out.shape)
         if out.dtype == product.dtype:

@@ -1,90 +1,73 @@
 """Turning a job into one launch of the fill kernel."""
 
 import functools
-import itertools
 import math
 import struct
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.cuda import geometry, variants
+from gpugauss._backends.cuda import abi, geometry, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.transfer import MOST_LANES
-from gpugauss._backends.cuda.variants import (
-    BLOCK_BITS,
-    DEVICE_START,
-    HOST_START,
-    WARP_BITS,
-    Layout,
-    Part,
-)
+from gpugauss._backends.cuda.variants import BLOCK_BITS, WARP_BITS, Layout
 from gpugauss._backends.job import Job
-from gpugauss._distributions.recipes import Recipe
+from gpugauss._distributions.base import Distribution
 from gpugauss._sequence import pcg
-from gpugauss._sequence.methods import SPARE_KINDS, Method
+from gpugauss._sequence.methods import SPARE_NUMBERS
 from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 
 BLOCK = (1 << BLOCK_BITS,)
-_HEAD = struct.Struct("5Q32s24s")  # the kernels' Plan
-_KIND_NUMBERS: dict[Method | None, int] = {
-    method: number for number, method in enumerate(SPARE_KINDS.values(), start=1)
+
+# The fields of each kind of origin, in the order in which `_origin` gives them.
+_ORIGIN_FIELDS = {
+    "HostStart": ("pcg", "first"),
+    "DeviceStart": ("position", "kind", "first"),
+    "BatchStart": ("moved.pcg", "moved.first", "seeds"),
+    "SliceStart": ("corner.pcg", "corner.first", "axes"),
 }
 
 
-def kind_number(method: Method | None) -> int:
-    """Return the number under which a position on the device holds a spare; 0 is none."""
-    return _KIND_NUMBERS.get(method, 0)
+def _origin(job: Job, seeds: AnyArray) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
+    """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
+    span = job.span
+    length, lattice = job.runs()
+    if span.device_address:
+        kind = SPARE_NUMBERS.get(job.distribution.method, 0)
+        return abi.DEVICE_START, (span.device_address, kind, span.first), length, None, 1
+    corner, runs, uneven = (span.pcg.packed, span.first), 1, 0
+    for extent, step in lattice:
+        runs *= extent
+        uneven |= (length | step) & 1
+    if seeds is not None:
+        return abi.BATCH_START, (*corner, seeds.data.ptr), length, runs, uneven
+    if lattice:
+        fields = (*corner, abi.packed_axes(*lattice))
+        return abi.slice_start(len(lattice)), fields, length, runs, uneven
+    return abi.HOST_START, corner, length, None, 0
 
 
-@functools.lru_cache(maxsize=256)
-def _leaps(recipe: Recipe) -> tuple[int, list[bytes]]:
-    """Return the vector's length, and the LCG's leap over a round for each size of team."""
-    vector = variants.vector_length(recipe)
-    words = (
-        vector
-        * recipe.samples_per_element
-        * recipe.method.words
-        // (recipe.values * recipe.method.samples)
-    )
-    leaps = [pcg.leap(words << bits) for bits in range(BLOCK_BITS + 1)]
-    return vector, [pcg.packed(power) + pcg.packed(total) for power, total in leaps]
+def _packer(launch: abi.Struct) -> struct.Struct:
+    """Name the fields in the order in which a launch gives them."""
+    origin = launch.fields["origin"].name.partition("<")[0]
+    paths = ["plan", *(f"origin.{field}" for field in _ORIGIN_FIELDS[origin])]
+    paths += [name for name in ("method", "grid") if name in launch.fields]
+    for name, part in launch.fields.items():
+        if name.startswith(("out", "parameter")) and isinstance(part, abi.Struct):
+            paths += [f"{name}.{f}" for f in ("value", "data", "strides") if f in part.fields]
+    return launch.packer(*paths)
 
 
 def _described(array: Any) -> geometry.Operand | None:
     return None if type(array) is float else (array.dtype, array.shape, array.strides)
 
 
-def _origin(job: Job, seeds: AnyArray) -> tuple[Part, tuple[Any, ...], int, int | None, int]:
-    """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
-    span = job.span
-    length, lattice = job.runs()
-    if span.device_address:
-        return (
-            DEVICE_START,
-            (span.device_address, kind_number(job.recipe.method), span.first),
-            length,
-            None,
-            1,
-        )
-    corner, runs, uneven = (span.pcg.packed, span.first), 1, 0
-    for extent, step in lattice:
-        runs *= extent
-        uneven |= (length | step) & 1
-    if seeds is not None:
-        return variants.BATCH_START, (*corner, seeds.data.ptr), length, runs, uneven
-    if lattice:
-        fields = itertools.chain(corner, *lattice)
-        return variants.slice_start(len(lattice)), tuple(fields), length, runs, uneven
-    return HOST_START, corner, length, None, 0
-
-
-def _is_in_place(recipe: Recipe, parameters: tuple[Any, ...], out: AnyArray) -> bool:
+def _is_in_place(job: Job, out: AnyArray) -> bool:
     """Return whether the only array among the parameters is the first, and is `out` itself."""
-    first, *others = parameters
+    first, *others = job.parameters
     return (
-        recipe.samples_per_element == 1
+        not job.distribution.is_complex
         and all(type(other) is float for other in others)
         and first.data.ptr == out.data.ptr
         and _described(first) == _described(out)
@@ -104,8 +87,8 @@ class _Plan(NamedTuple):
 
     kernel: Kernel
     grid: tuple[int]
-    form: struct.Struct  # of the argument: the head, then the origin, method and operands
-    head: bytes
+    form: struct.Struct  # of the argument
+    head: bytes  # the kernels' Plan
     addressing: geometry.Addressing | None
 
 
@@ -124,10 +107,10 @@ class Launcher:
         self.plan.cache_clear()
 
     def _compile(
-        self, recipe: Recipe, origin: Part, layout: Layout
+        self, distribution: Distribution, origin: abi.Struct, layout: Layout
     ) -> tuple[Kernel, struct.Struct]:
-        text, argument = variants.fill_kernel(recipe, origin, layout)
-        return self._gpu.compile(text, "gpugauss_fill"), argument
+        text, argument = variants.fill_kernel(distribution, origin, layout)
+        return self._gpu.compile(text, "gpugauss_fill"), _packer(argument)
 
     def on_device(self, constant: MirroredArray) -> AnyArray:
         """Return a copy made on the current CUDA stream, and so ready and freed in its order."""
@@ -141,68 +124,78 @@ class Launcher:
 
     def _make_plan(
         self,
-        recipe: Recipe,
+        distribution: Distribution,
         length: int,
         odd: int,  # 1 if the first sample's number is odd
         misalignment: int,  # the output's address, modulo 16
         in_place: bool,
-        origin: Part = HOST_START,
+        origin: abi.Struct = abi.HOST_START,
         runs: int | None = None,
         uneven: int = 0,
         strides: _Strides | None = None,
     ) -> _Plan:
-        vector, leaps = _leaps(recipe)
-        in_pairs = 0 if recipe.dimension else recipe.method.samples - 1
-        straddles = (uneven | odd + misalignment // recipe.element.itemsize) & in_pairs
+        method, vector = distribution.method, variants.vector_length(distribution)
+        in_pairs = 0 if distribution.event_shape else method.samples - 1
+        straddles = (uneven | odd + misalignment // distribution.value_dtype.itemsize) & in_pairs
         may_shift = bool(straddles) and not (strides and strides.out)
         sizes = [math.prod(p[1]) for p in strides.parameters if p] if strides else []
-        most_rounds = geometry.most_rounds(
-            recipe, in_place or 2 * sum(sizes) >= length * (runs or 1)
+        reads_much = in_place or 2 * sum(sizes) >= length * (runs or 1)
+        most = (
+            WARP_BITS if may_shift else BLOCK_BITS,
+            geometry.most_rounds(distribution, reads_much),
         )
-        most_bits = WARP_BITS if may_shift else BLOCK_BITS
-        rounds, segments, bits, blocks = geometry.teams(
-            length, vector, runs, most_bits, most_rounds
-        )
+        teams = geometry.teams(length, vector, runs, *most)
 
         layout, addressing = Layout(may_shift, in_place=in_place), None
         if strides:
             # A head, or runs that are no whole vectors, move the vectors off the rows' starts.
             has_head = bool(straddles or odd & in_pairs or misalignment or length % vector)
-            addressing = geometry.addressing(recipe, *strides, vector, bits, may_shift, has_head)
+            addressing = geometry.addressing(
+                distribution, *strides, vector, teams.bits, may_shift, has_head
+            )
             layout = addressing.layout
-        kernel, form = self._variant(recipe, origin, layout)
-        head = _HEAD.pack(length, rounds, runs or 1, segments, bits, leaps[bits], self._tables)
-        return _Plan(kernel, (blocks,), form, head, addressing)
+        kernel, form = self._variant(distribution, origin, layout)
+        samples = vector * distribution.samples_per_element // distribution.values_per_element
+        leap_power, leap_sum = pcg.leap(samples * method.words // method.samples << teams.bits)
+        head = abi.PLAN.pack(
+            length=length,
+            rounds=teams.rounds,
+            runs=runs or 1,
+            segments=teams.segments,
+            team_bits=teams.bits,
+            leap_power=pcg.packed(leap_power),
+            leap_sum=pcg.packed(leap_sum),
+            tables=self._tables,
+        )
+        return _Plan(kernel, (teams.blocks,), form, head, addressing)
 
     def launch(self, job: Job, out: AnyArray, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
-        recipe, span, parameters, shape, commit = job
-        if recipe.dimension:  # Such a kernel starts within its first pair.
-            job = job._replace(span=span.rebased(recipe.method))
+        distribution, span, parameters, shape, commit = job
+        if distribution.event_shape:  # Such a kernel starts within its first pair.
+            job = job._replace(span=span.rebased(distribution.method))
         seeds = None if span.seeds is None else self.on_device(span.seeds)
         origin, start, length, runs, uneven = _origin(job, seeds)
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
-        if recipe.dimension:
-            length = (
-                length // recipe.samples_per_element * recipe.values
-            )  # The kernel counts what it stores.
-            mean, factor = parameters[0]
-            start, parameters = (*start, np.column_stack([factor.host, mean]).tobytes()), ()
+        if distribution.event_shape:  # It counts values, and its parameter is part of the method.
+            length = length // distribution.samples_per_element * distribution.values_per_element
+            start, parameters = (*start, parameters[0].tobytes()), ()
             is_dense = is_dense and address % 16 == 0
-        strides, in_place = None, has_arrays and is_dense and _is_in_place(recipe, parameters, out)
+        strides, in_place = None, has_arrays and is_dense and _is_in_place(job, out)
         if in_place:
             parameters = (address, *parameters[1:])
         elif has_arrays or not is_dense:
             described = tuple(map(_described, parameters))
             strides = _Strides(shape, None if is_dense else _described(out), described)
 
+        alignment = span.first & 1, address & 15
         kernel, grid, form, head, addressing = self.plan(
-            recipe, length, span.first & 1, address & 15, in_place, origin, runs, uneven, strides
+            distribution, length, *alignment, in_place, origin, runs, uneven, strides
         )
-        operands = (address, *parameters)
+        operands: tuple[Any, ...] = (address, *parameters)
         if addressing:
-            operands = addressing.grid
+            operands = (addressing.grid,)
             for operand, steps in zip((out, *parameters), addressing.strides, strict=True):
                 operands += (operand if type(operand) is float else operand.data.ptr, *steps)
         commit()

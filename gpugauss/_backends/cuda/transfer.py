@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gpugauss._backends.cuda.gpu import Gpu
-from gpugauss._backends.job import Blocks, Job, block_of
+from gpugauss._backends.job import Job
 from gpugauss._util import threads
+from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import AnyArray, HostArray
 
 BUFFER_BYTES = 4 << 20
@@ -52,7 +53,7 @@ class Transfer:
         gpu = self._gpu
         if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
             gpu.current_stream().synchronize()  # The lanes' CUDA streams do not wait for this one.
-        element_bytes = job.recipe.values * job.recipe.element.itemsize
+        element_bytes = job.distribution.values_per_element * job.distribution.value_dtype.itemsize
         is_pinned = self._is_pinned(out)
         size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
         blocks = Blocks(job.shape, size // element_bytes)

@@ -15,12 +15,12 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from gpugauss._backends.cpu.backend import CPU
-from gpugauss._backends.job import Index
 from gpugauss._check import rounding, survey
 from gpugauss._check.chunks import Chunk
 from gpugauss._check.survey import Progress, Survey
 from gpugauss._cli.reading import text
 from gpugauss._util import dtypes
+from gpugauss._util.blocks import Index
 from gpugauss._util.dtypes import COMPLEX, REAL, Dtype, HostArray, Shape
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".bin")

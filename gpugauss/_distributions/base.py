@@ -1,0 +1,107 @@
+"""What a distribution states about itself, and what its public method needs of a generator."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from gpugauss._sequence.methods import Method
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray, Shape
+
+
+class Rule(NamedTuple):
+    """A condition on some parameters. `broken` takes floats or arrays."""
+
+    names: tuple[str, ...]
+    broken: Callable[..., Any]
+    message: str
+    error: type[Exception] = ValueError
+    safe_up_to: float = 0  # An array whose type goes no higher cannot break it, and is not read.
+
+
+@dataclass(eq=False)
+class Distribution:
+    """A method makes samples, and a transform turns them into the elements of a draw.
+
+    The transform is defined by `reference`. In CUDA it is the struct `transform` of `header`.
+    """
+
+    method: Method
+    dtype: Dtype
+    reference: Callable[..., HostArray] = lambda samples: samples
+    transform: str = "Identity"
+    header: str = "transform.cuh"
+    is_long: bool = False  # Its code is too long to gain from unrolling.
+    names: tuple[str, ...] = ()  # of the parameters
+    rules: tuple[Rule, ...] = ()
+    exact: tuple[str, ...] = ()  # parameters that are not rounded to the working precision
+    defaults: tuple[float, ...] = ()  # the parameters of a draw that takes none
+    prepare: Callable[..., object] | None = None  # makes one parameter of all the caller's
+    sample_shape: Shape = ()  # of the samples that make one element
+    event_shape: Shape = ()  # of one element, if it is a vector
+    uses_matmul: bool = False
+
+    def __post_init__(self) -> None:
+        self.working = dtypes.working(self.dtype)
+        self.is_complex = self.dtype.kind == "c"
+        self.value_dtype = self.working if self.is_complex else self.dtype
+        self.samples_per_element = math.prod(self.sample_shape)
+        self.values_per_element = math.prod(self.event_shape or self.sample_shape)
+
+
+Factory = Callable[..., Distribution]  # checks a caller's dtype, and any further options
+
+
+def factory(build: Factory) -> Factory:
+    """Give the same distribution for the same arguments, since kernels are looked up by it."""
+    cached = functools.lru_cache(maxsize=256, typed=True)(build)
+
+    @functools.wraps(build)
+    def distribution(*arguments: object) -> Distribution:
+        try:
+            return cached(*arguments)
+        except TypeError:  # Perhaps an argument has no hash; let the checks name it.
+            pass
+        return build(*arguments)
+
+    return distribution
+
+
+class DrawPath(Protocol):
+    """`_draw.draw.Drawer`, which lies above this layer."""
+
+    @property
+    def draw(self) -> Callable[..., Any]: ...
+
+    @property
+    def draw_any(self) -> Callable[..., Any]: ...
+
+    def on_host(self, value: object, name: str) -> HostArray: ...
+
+
+class Draws:
+    """The base of each distribution's public methods. A generator inherits those that it offers."""
+
+    _drawer: DrawPath
+
+
+def not_negative(name: str) -> Rule:
+    return Rule((name,), lambda x: (x < 0) | (x != x), f"{name} must not be negative or NaN")
+
+
+def finite(name: str) -> Rule:
+    return Rule((name,), lambda x: (abs(x) == math.inf) | (x != x), f"{name} must be finite")
+
+
+def fitting(dtype: Dtype, *names: str) -> tuple[Rule, ...]:
+    largest = dtypes.largest(dtype)
+
+    def overflows(x: Any) -> Any:
+        return (abs(x) > largest) & (abs(x) < math.inf)
+
+    return tuple(
+        Rule((name,), overflows, f"{name} is too large for {dtype}", safe_up_to=largest)
+        for name in (() if dtypes.working(dtype) == FLOAT64 else names)
+    )

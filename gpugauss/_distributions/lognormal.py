@@ -1,0 +1,46 @@
+"""The log-normal distribution: exp(mean + sigma * z)."""
+
+from typing import Any, overload
+
+from gpugauss import reference
+from gpugauss._distributions.base import Distribution, Draws, factory, fitting, not_negative
+from gpugauss._sequence.methods import BOX_MULLER
+from gpugauss._util import dtypes
+from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
+
+
+@factory
+def lognormal(dtype: object) -> Distribution:
+    chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("mean", "sigma")
+    method, rules = BOX_MULLER[dtypes.working(chosen)], fitting(chosen, *names)
+    form = reference.lognormal, "LogNormal", "lognormal.cuh"
+    return Distribution(method, chosen, *form, names=names, rules=(not_negative("sigma"), *rules))
+
+
+class LognormalDraws(Draws):
+    # fmt: off
+    @overload
+    def lognormal(self, mean: Number = ..., sigma: Number = ..., size: None = None, *,
+                  dtype: RealDtype = None, out: None = None) -> float: ...
+    @overload
+    def lognormal(self, mean: Parameter = ..., sigma: Parameter = ..., size: Size | None = None, *,
+                  dtype: RealDtype = None, out: None = None) -> Array: ...
+    @overload
+    def lognormal(self, mean: Parameter = ..., sigma: Parameter = ..., size: Size | None = None, *,
+                  dtype: RealDtype = None, out: Out) -> Out: ...
+    # fmt: on
+    def lognormal(
+        self,
+        mean: Parameter = 0.0,
+        sigma: Parameter = 1.0,
+        size: Size | None = None,
+        *,
+        dtype: RealDtype = None,
+        out: SharedArray | None = None,
+    ) -> Any:
+        """Draw the exponential of `normal(mean, sigma)`, in one pass.
+
+        >>> round(gpugauss.default_rng(42).lognormal(), 6)
+        2.451762
+        """
+        return self._drawer.draw(lognormal, (mean, sigma), size, dtype, out)

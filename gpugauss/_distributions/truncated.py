@@ -1,0 +1,79 @@
+"""The truncated normal distribution: its quantile at (w + 1/2) / 2^64, for each word w."""
+
+import functools
+import math
+from typing import Any, overload
+
+import numpy as np
+
+from gpugauss import reference
+from gpugauss._distributions import base
+from gpugauss._distributions.base import Distribution, Draws, Rule
+from gpugauss._sequence.methods import RAW
+from gpugauss._util import dtypes
+from gpugauss.reference._rounding import rounded_down, rounded_up
+from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
+
+
+@base.factory
+def truncated(dtype: object) -> Distribution:
+    chosen, bounds = dtypes.one_of(dtype, dtypes.REAL), ("low", "high")
+    names, largest = ("loc", "scale", *bounds), dtypes.largest(chosen)
+
+    def holds_no_value(low: Any, high: Any) -> Any:
+        least, greatest = rounded_up(low, chosen), rounded_down(high, chosen)
+        return (least > greatest) | (least == math.inf) | (greatest == -math.inf)
+
+    def overflows(loc: Any, scale: Any, low: Any, high: Any) -> Any:
+        upward = (loc + scale > largest) & (high > largest)
+        return upward | ((loc - scale < -largest) & (low < -largest))
+
+    rules = (
+        base.not_negative("scale"),
+        base.finite("scale"),
+        base.finite("loc"),
+        # In 16 bits they need not fit the dtype, if the bounds keep the samples in its range.
+        *base.fitting(dtypes.working(chosen), "loc", "scale"),
+        Rule(bounds, lambda low, high: np.logical_not(low < high), "low must be below high"),
+        Rule(bounds, holds_no_value, f"no {chosen} value lies between low and high"),
+    )
+    if chosen.itemsize == 2:
+        rules += (Rule(names, overflows, f"loc or scale is too large for {chosen}"),)
+    form = functools.partial(reference.truncated_normal, dtype=chosen), "Truncated", "truncated.cuh"
+    return Distribution(RAW, chosen, *form, is_long=True, names=names, rules=rules, exact=bounds)
+
+
+class TruncatedDraws(Draws):
+    # fmt: off
+    @overload
+    def truncated_normal(self, loc: Number = ..., scale: Number = ..., size: None = None, *,
+                         low: Number = ..., high: Number = ...,
+                         dtype: RealDtype = None, out: None = None) -> float: ...
+    @overload
+    def truncated_normal(self, loc: Parameter = ..., scale: Parameter = ...,
+                         size: Size | None = None, *, low: Parameter = ..., high: Parameter = ...,
+                         dtype: RealDtype = None, out: None = None) -> Array: ...
+    @overload
+    def truncated_normal(self, loc: Parameter = ..., scale: Parameter = ...,
+                         size: Size | None = None, *, low: Parameter = ..., high: Parameter = ...,
+                         dtype: RealDtype = None, out: Out) -> Out: ...
+    # fmt: on
+    def truncated_normal(
+        self,
+        loc: Parameter = 0.0,
+        scale: Parameter = 1.0,
+        size: Size | None = None,
+        *,
+        low: Parameter = -math.inf,
+        high: Parameter = math.inf,
+        dtype: RealDtype = None,
+        out: SharedArray | None = None,
+    ) -> Any:
+        """Draw `normal(loc, scale)` conditioned on lying in [low, high], by its quantile function.
+
+        The bounds are in the data's units, not in sigmas. All four parameters broadcast.
+
+        >>> round(gpugauss.default_rng(42).truncated_normal(low=1000), 6)
+        1000.001104
+        """
+        return self._drawer.draw(truncated, (loc, scale, low, high), size, dtype, out)

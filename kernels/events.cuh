@@ -1,0 +1,37 @@
+// A transform whose elements are vectors ("events") needs all of an element's samples at once.
+// This joins it to its method, so that the fill loop sees a method whose samples are the values.
+// A group is then the fewest events that use up whole pairs of samples and make pairs of values.
+#pragma once
+#include "method.cuh"
+
+namespace gpugauss {
+
+template <class Method, class Transform,
+          int kEvents = (Transform::kValues | Transform::kSamples) % 2 + 1>
+struct Events : MethodTraits<typename Method::Sample,
+                             kEvents * Transform::kSamples / Method::kSamples * Method::kWords,
+                             kEvents * Transform::kValues> {
+  using Real = typename Method::Sample;
+  static constexpr int kTableEntries = Method::kTableEntries;
+  static constexpr bool kWholeEvents = true;
+  Transform transform;
+
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context& context, Real (&x)[N]) const {
+    constexpr int kIn = Transform::kSamples, kOut = Transform::kValues, kUsed = N / kOut * kIn;
+    Real z[kUsed];
+    Method{}.generate(words, context, z);
+    if (context.spare) {
+      Words ahead = words;
+      Real following[2];
+      Method{}.generate(ahead, context, following);
+#pragma unroll
+      for (int j = 0; j < kUsed - 1; ++j) z[j] = z[j + 1];
+      z[kUsed - 1] = following[0];
+    }
+#pragma unroll
+    for (int j = 0; j < N; ++j) x[j] = transform(z + j / kOut * kIn, j % kOut);
+  }
+};
+
+}  // namespace gpugauss
