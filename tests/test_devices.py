@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import platform
 import re
 import subprocess
 import sys
@@ -189,3 +190,18 @@ def test_a_torch_device_is_taken_and_stored_as_text(machine):
     for made in rng, batch, rng.streams().generator(0, device=device):
         assert made.device == machine.rng().device
         assert b"torch" not in pickle.dumps(made)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it asks glibc")
+@pytest.mark.parametrize(("step", "mapped"), [("pass", "1"), ("np.empty(8 << 20, 'u1')", "0")])
+def test_loading_the_cpu_back_end_leaves_malloc_alone(step, mapped):
+    code = f"""
+        import ctypes, numpy as np, gpugauss
+        gpugauss.default_rng(1, device="cpu")
+        {step}
+        class Counts(ctypes.Structure):
+            _fields_ = [(name, ctypes.c_int) for name in [*"abc", "mapped", *"defghi"]]
+        count = ctypes.CFUNCTYPE(Counts)(("mallinfo", ctypes.CDLL(None)))
+        before, x = count().mapped, np.empty(6 << 20, "u1")
+        print(count().mapped - before)"""
+    assert python(code, GPUGAUSS_CPU="numpy") == mapped

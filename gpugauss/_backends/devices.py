@@ -18,6 +18,8 @@ def _warn_once(message: str) -> None:
 
 def named(request: Device) -> str:
     """Return a caller's device as text, which is how pickles hold it."""
+    if type(request) is str and request in ("auto", "cpu", "cuda"):
+        return request
     if type(request).__module__ == "torch" and type(request).__name__ == "device":
         request = "cpu" if str(request).startswith("cpu") else str(request)
     if not isinstance(request, str) or not re.fullmatch("auto|cpu|cuda(:[0-9]{1,9})?", request):

@@ -144,8 +144,6 @@ def checked_parameters(
     distribution: Distribution, given: tuple[object, ...], backend: Backend
 ) -> Checked:
     """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
-    if not given:
-        return distribution.defaults, None
     if distribution.prepare:
         return (distribution.prepare(*given),), None
     if distribution.is_complex:

@@ -51,7 +51,9 @@ class Drawer:
                 raise TypeError(f"out holds {target.array.dtype}, but dtype is {dtype}")
             dtype = target.array.dtype
         distribution = make(dtype, *options)
-        parameters, common = arguments.checked_parameters(distribution, given, backend)
+        parameters, common = distribution.defaults, None
+        if given:
+            parameters, common = arguments.checked_parameters(distribution, given, backend)
         shape = arguments.draw_shape(cursor.rows, distribution.event_shape, common, size, target)
         whole_shape = shape + distribution.event_shape
         if backend.array_type is np.ndarray and target is None and common is None and shape:
