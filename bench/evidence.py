@@ -16,7 +16,7 @@ from bench.peers import default_rng
 from gpugauss._backends import devices
 from gpugauss._check import survey, verdict
 from gpugauss._check.chunks import Chunk
-from gpugauss._check.rounding import Rounding
+from gpugauss._check.hypothesis import Rounding
 from gpugauss._cli import options
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes

@@ -1,5 +1,5 @@
 // One pass over an array for `gpugauss.check`: a histogram, sums for moments and correlations,
-// and the fingerprints of gpugauss/_check/repeats.py.
+// and fingerprints of stretches, which show repeats.
 //
 // gpugauss/_check/tally.py is the same pass in NumPy, and puts every value in the same bin.
 // A block counts in shared memory. A thread sums a few vectors in the working precision and then

@@ -6,16 +6,8 @@ import numpy as np
 
 from gpugauss._backends.cuda import abi, source
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
-from gpugauss._check import repeats
-from gpugauss._check.tally import (
-    BINS,
-    BINS_PER_SIGMA,
-    LARGEST_SCORE,
-    MOST_AXES,
-    SUMS,
-    Reducer,
-    Scorer,
-)
+from gpugauss._check import tally
+from gpugauss._check.tally import Reducer, Scorer
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 
 THREADS = 512
@@ -49,10 +41,10 @@ def kernel_source(dtype: Dtype) -> str:
 using namespace gpugauss;
 {abi.assertions(reduce, pairs)}
 static_assert(kReduceThreads == {THREADS});
-static_assert(kBinsPerSigma == {BINS_PER_SIGMA} && kNonFiniteBin == {BINS});
-static_assert(kSums == {SUMS} && kLargestScore == {LARGEST_SCORE});
-static_assert(kWindow == {repeats.WINDOW} && kMixer == {repeats.MIXER}u);
-static_assert(kMostPrints == {repeats.CAPACITY});
+static_assert(kBinsPerSigma == {tally.BINS_PER_SIGMA} && kNonFiniteBin == {tally.BINS});
+static_assert(kSums == {tally.SUMS} && kLargestScore == {tally.LARGEST_SCORE});
+static_assert(kWindow == {tally.WINDOW} && kMixer == {tally.MIXER}u);
+static_assert(kMostPrints == {tally.CAPACITY});
 extern "C" __global__ void __launch_bounds__(kReduceThreads, {1 if dtype.itemsize == 8 else 2})
 gpugauss_reduce(const {reduce.name} launch) {{ launch(); }}
 extern "C" __global__ void __launch_bounds__(kReduceThreads)
@@ -71,12 +63,12 @@ class DeviceReducer(Reducer):
     def __init__(self, gpu: Gpu, scorer: Scorer) -> None:
         super().__init__(scorer)
         self._gpu = gpu
-        self._counts = self._zeros(BINS + 1, np.int64)
-        self._sums = self._zeros(SUMS, np.float64)
+        self._counts = self._zeros(tally.BINS + 1, np.int64)
+        self._sums = self._zeros(tally.SUMS, np.float64)
         self._last = self._zeros(4, np.float64)  # A launch reads one score and writes the other.
-        self._prints = self._zeros(1 + repeats.CAPACITY, np.uint64)
+        self._prints = self._zeros(1 + tally.CAPACITY, np.uint64)
         self._largest = self._zeros(1, np.float64)
-        self._of_axes = self._zeros(2 * MOST_AXES, np.float64)
+        self._of_axes = self._zeros(2 * tally.MOST_AXES, np.float64)
         self._launches = 0
 
     def _zeros(self, count: int, dtype: type) -> AnyArray:
@@ -95,7 +87,7 @@ class DeviceReducer(Reducer):
             sums=self._sums.data.ptr,
             before=self._last.data.ptr + _SCORE.size * turn,
             last=self._last.data.ptr + _SCORE.size * (1 - turn),
-            far=repeats.threshold(self._seen),
+            far=tally.anchor_score(self._seen),
             prints=self._prints.data.ptr,
             row=row,
             largest=self._largest.data.ptr,
@@ -120,7 +112,7 @@ class DeviceReducer(Reducer):
 
     def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
         download = self._gpu.download
-        found = min(int(download(self._prints[:1])[0]), repeats.CAPACITY)
+        found = min(int(download(self._prints[:1])[0]), tally.CAPACITY)
         prints, largest = download(self._prints[: 1 + found])[1:], download(self._largest).item()
         of_axes = download(self._of_axes).reshape(-1, 2)
         return download(self._counts), download(self._sums), prints, largest, of_axes

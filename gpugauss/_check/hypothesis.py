@@ -5,14 +5,66 @@ gathers one interval of the ideal law, and bisection finds its ends whatever the
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugauss._check import irwin_hall
-from gpugauss._check.rounding import Rounding
+from gpugauss._check import sums
 from gpugauss._check.tally import BINS_PER_SIGMA, SIGMAS, Scorer, bin_of
-from gpugauss._util.dtypes import HostArray
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import FLOAT32, FLOAT64, Dtype, HostArray
+
+
+class Rounding(NamedTuple):
+    """The values that samples can take: a dtype's, and then perhaps some digits in print."""
+
+    dtype: Dtype = FLOAT64
+    decimals: int | None = None  # as in %.3f
+    digits: int | None = None  # as in %.3g
+    is_widened: bool = False  # whether the values are held as float64 all the same
+
+    @property
+    def held(self) -> Dtype:
+        is_printed = self.decimals is not None or self.digits is not None
+        return FLOAT64 if self.is_widened or is_printed else self.dtype
+
+    def __str__(self) -> str:
+        if self.decimals is not None:
+            printed = f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
+        elif self.digits is not None:
+            printed = f"{self.digits} significant digit{'s' * (self.digits != 1)}"
+        else:
+            return self.dtype.name
+        return printed if self.dtype == FLOAT64 else f"{self.dtype} and then {printed}"
+
+    @np.errstate(all="ignore")
+    def __call__(self, exact: HostArray) -> HostArray:
+        """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
+        x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
+        if self.decimals is not None:
+            return np.round(x, self.decimals)
+        if self.digits is None:
+            return x
+        places = self.digits - 1 - np.floor(np.log10(np.maximum(abs(x), 1e-290)))
+        up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+        rounded: HostArray = np.rint(x * up / down) * down / up
+        return rounded
+
+    def step(self, near: float) -> float:
+        """Return the distance between neighbouring values near one, to within a factor of 2."""
+        distances = 2.0 ** np.arange(-1074, 1023)
+        centre = self(np.array([abs(near)]))
+        moves = self(centre + distances) - centre
+        return float(moves[moves > 0].min(initial=math.inf))
+
+
+def rounding_of_array(values: HostArray) -> Rounding:
+    """Return the rounding of an array that begins so. float32 values are often held as float64."""
+    with np.errstate(over="ignore"):
+        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
+    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)
+
 
 REACH = 10.0  # sigmas; with steps of at most one sigma, this covers every bin
 _CELLS_PER_BIN = 8  # Moments are sums over cells, and so are right to 2e-8.
@@ -46,7 +98,7 @@ class Hypothesis(NamedTuple):
 
     def cdf(self, values: HostArray) -> HostArray:
         """Return the distribution function without rounding."""
-        return irwin_hall.cdf((values - self.mean) / self.scale, self.terms)
+        return sums.irwin_hall((values - self.mean) / self.scale, self.terms)
 
 
 class Expected(NamedTuple):
@@ -70,7 +122,7 @@ def _cell_edges(hypothesis: Hypothesis) -> tuple[HostArray, HostArray]:
 
 
 def _shares(edges: HostArray, terms: int | None) -> HostArray:
-    return np.diff(irwin_hall.cdf(edges, terms), prepend=0, append=1).clip(0)
+    return np.diff(sums.irwin_hall(edges, terms), prepend=0, append=1).clip(0)
 
 
 @functools.lru_cache(maxsize=16)

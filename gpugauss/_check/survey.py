@@ -13,12 +13,11 @@ from gpugauss._backends import devices
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Backend, Borrowed
-from gpugauss._check import chunks, rounding
+from gpugauss._check import chunks
 from gpugauss._check.battery import EXACT_KS_LIMIT
 from gpugauss._check.chunks import Chunk
 from gpugauss._check.device import DeviceReducer
-from gpugauss._check.hypothesis import REACH, Hypothesis
-from gpugauss._check.rounding import Rounding
+from gpugauss._check.hypothesis import REACH, Hypothesis, Rounding, rounding_of_array
 from gpugauss._check.tally import HostReducer, Reducer, Tally
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
@@ -150,7 +149,7 @@ def _of_pieces(
         pieces,
     )
     if may_be_widened and part == np.float64 and (first := next(parts, None)):
-        found = rounding.of_held(backend.to_host(first.values[:EXACT_KS_LIMIT]))
+        found = rounding_of_array(backend.to_host(first.values[:EXACT_KS_LIMIT]))
         parts = itertools.chain(iter([first]), parts)
         del first
         with contextlib.suppress(ValueError):  # float32 cannot hold the law.

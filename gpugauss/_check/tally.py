@@ -3,16 +3,20 @@
 A sample's score is z = (x - loc) / scale. Bins are 1/256 wide and closed at the end further from
 zero, so a value of exactly 4 is not "past 4". Zero has a bin to itself, as has all beyond 8 on
 each side.
+
+Repeated stretches are found in bounded memory. A far-out sample anchors a fingerprint of the window
+that ends at it, and in a table also of the window down its column. The threshold rises with the
+samples seen, so whatever anchors the second copy of a stretch has anchored the first.
 """
 
 import abc
 import collections
+import statistics
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugauss._check import repeats
 from gpugauss._check.chunks import Chunk
 from gpugauss._util import dtypes, threads
 from gpugauss._util.blocks import Blocks
@@ -28,6 +32,26 @@ MOST_AXES = 64
 MOST_CARRIED = 1 << 18  # samples that wait, for each axis, for their neighbours in a later chunk
 
 _BLOCK = 1 << 16  # With its temporaries, a block stays in cache.
+
+WINDOW = 32  # Values a whole sigma apart still make two windows equal only once in 10^17.
+MIXER = 0x9E3779B97F4A7C15
+ANCHORS = 1 << 15  # expected of the first chunk, and for each further factor of e in the count
+CAPACITY = 32 * ANCHORS
+
+
+def anchor_score(seen: int) -> float:
+    """Return the score past which a sample is an anchor, in the chunk that ends at `seen`."""
+    return float(np.float32(-statistics.NormalDist().inv_cdf(min(ANCHORS / seen, 1) / 2)))
+
+
+def fingerprints(values: HostArray, anchors: HostArray, stride: int, most: int) -> HostArray:
+    anchors = anchors[anchors >= (WINDOW - 1) * stride][:most]
+    prints = np.zeros(len(anchors), np.uint64)
+    for back in range(WINDOW):
+        prints ^= values[anchors - back * stride].astype(np.float64).view(np.uint64)
+        prints *= MIXER
+        prints ^= prints >> 32
+    return prints
 
 
 class Scorer(NamedTuple):
@@ -123,7 +147,8 @@ class Reducer(abc.ABC):
     def tally(self) -> Tally:
         counts, sums, prints, largest, of_axes = self._totals()
         axes = {axis: (n, of_axes[axis, 0], of_axes[axis, 1]) for axis, n in self._pairs.items()}
-        return Tally(counts[:BINS], int(counts[BINS]), sums, repeats.count(prints), largest, axes)
+        repeats = int(np.count_nonzero(np.diff(np.sort(prints)) == 0))
+        return Tally(counts[:BINS], int(counts[BINS]), sums, repeats, largest, axes)
 
 
 def _dot(left: HostArray, right: HostArray) -> float:
@@ -169,7 +194,7 @@ class HostReducer(Reducer):
         blocks = Blocks(values.shape, _BLOCK)
         counts = np.empty((len(blocks), BINS + 1), np.int64)
         sums, ends = np.empty((len(blocks), SUMS)), np.empty((len(blocks), 2, 2))
-        far, anchors, largest = repeats.threshold(self._seen), {}, [self._largest]
+        far, anchors, largest = anchor_score(self._seen), {}, [self._largest]
 
         def reduce(number: int) -> None:
             (cut,) = blocks[number]
@@ -186,7 +211,7 @@ class HostReducer(Reducer):
         kept = np.concatenate([anchors[number] for number in range(len(blocks))])
         self._largest = max(largest)
         for stride in filter(None, (1, row)):
-            found = repeats.fingerprints(values, kept, stride, repeats.CAPACITY - len(self._prints))
+            found = fingerprints(values, kept, stride, CAPACITY - len(self._prints))
             self._prints = np.concatenate([self._prints, found])
 
     def _add_pairs(self, axis: int, earlier: HostArray, later: HostArray) -> None:

@@ -51,7 +51,8 @@ class Drawer:
                 raise TypeError(f"out holds {target.array.dtype}, but dtype is {dtype}")
             dtype = target.array.dtype
         distribution = make(dtype, *options)
-        parameters, common = distribution.defaults, None
+        parameters: tuple[Any, ...] = distribution.defaults
+        common = None
         if given:
             parameters, common = arguments.checked_parameters(distribution, given, backend)
         shape = arguments.draw_shape(cursor.rows, distribution.event_shape, common, size, target)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gpugauss._check import irwin_hall, sums
-from gpugauss._check.hypothesis import Hypothesis, expected
-from gpugauss._check.rounding import Rounding
+from gpugauss._check import sums
+from gpugauss._check.hypothesis import Hypothesis, Rounding, expected
 from gpugauss._check.tally import BINS, bin_of
 
 NORMAL = Hypothesis(0.0, 1.0, Rounding())
@@ -16,11 +15,11 @@ NORMAL = Hypothesis(0.0, 1.0, Rounding())
 def test_irwin_hall_is_scipys(terms):
     z = np.linspace(-7, 7, 29)
     exact = stats.irwinhall.cdf(terms / 2 + z * np.sqrt(terms / 12), terms)
-    np.testing.assert_allclose(irwin_hall.cdf(z, terms), exact, rtol=1e-9, atol=2e-15)
+    np.testing.assert_allclose(sums.irwin_hall(z, terms), exact, rtol=1e-9, atol=2e-15)
 
 
 def test_gap_of_twelve_terms():
-    assert irwin_hall.gap_to_normal(12) == pytest.approx((2.3e-3, 0.27), rel=0.03)
+    assert sums.gap_to_normal(12) == pytest.approx((2.3e-3, 0.27), rel=0.03)
 
 
 def test_bfloat16_law_is_the_sum_over_its_values():

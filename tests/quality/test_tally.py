@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss._check import repeats, survey
+from gpugauss._check import survey
 from gpugauss._check import tally as tally_module
 from gpugauss._check.tally import BINS, ZERO_BIN
 from tests.helpers import REAL_DTYPES, host, pool_growth
@@ -64,7 +64,9 @@ def test_kernel_matches_numpy_at_any_start_and_length(cuda, dtype):
 def test_repeats_are_counted_as_defined(machine, dtype):
     assert tally(machine.xp.asarray(right(300_000).astype(dtype))).repeats == 0
     values = with_a_copy(300_000, 500).astype(dtype)
-    anchors = abs(values[100 + repeats.WINDOW - 1 : 600].astype(float)) > repeats.threshold(300_000)
+    anchors = abs(
+        values[100 + tally_module.WINDOW - 1 : 600].astype(float)
+    ) > tally_module.anchor_score(300_000)
     assert tally(machine.xp.asarray(values)).repeats == anchors.sum() > 20
 
 
@@ -73,8 +75,8 @@ def test_repeats_are_found_across_chunks(machine, small_chunks):
 
 
 def test_fingerprints_stop_at_their_capacity(machine):
-    found = tally(machine.xp.asarray(np.full(repeats.CAPACITY + 5000, 7, np.float32)))
-    assert repeats.CAPACITY - repeats.WINDOW <= found.repeats < repeats.CAPACITY
+    found = tally(machine.xp.asarray(np.full(tally_module.CAPACITY + 5000, 7, np.float32)))
+    assert tally_module.CAPACITY - tally_module.WINDOW <= found.repeats < tally_module.CAPACITY
 
 
 def test_the_coarsest_rounding_shows_no_repeats():
@@ -109,7 +111,7 @@ def test_device_memory_does_not_grow(pooled, small_chunks):
         assert gpugauss.check(pooled.rng(1).lazy_normal(size=1 << 18, dtype="float32")).passed
 
     check()
-    assert pool_growth(pooled, check) - 8 * repeats.CAPACITY < 2 << 16
+    assert pool_growth(pooled, check) - 8 * tally_module.CAPACITY < 2 << 16
 
 
 def test_host_memory_does_not_grow():
@@ -191,7 +193,7 @@ def test_dependence_is_found_along_any_axis(machine, small_chunks, monkeypatch, 
 def test_a_repeated_column_is_counted_as_defined(machine):
     values = with_a_column_twice(512 * 64).astype("float32")
     for table in values, np.asfortranarray(values):
-        assert tally(machine.xp.asarray(table)).repeats == 512 - repeats.WINDOW + 1
+        assert tally(machine.xp.asarray(table)).repeats == 512 - tally_module.WINDOW + 1
 
 
 @pytest.mark.parametrize("chunks", [(1000, 50), (7, 50), (300, 20), (1, 1000)], ids=str)

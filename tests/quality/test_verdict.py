@@ -11,8 +11,7 @@ from scipy import stats
 import gpugauss
 from gpugauss._check import verdict
 from gpugauss._check.chunks import Chunk
-from gpugauss._check.hypothesis import Hypothesis, expected
-from gpugauss._check.rounding import Rounding
+from gpugauss._check.hypothesis import Hypothesis, Rounding, expected
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import Tally
 from gpugauss.quality.report import FALSE_ALARM_RATE, THRESHOLD

@@ -15,10 +15,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from gpugauss._backends.cpu.backend import CPU
-from gpugauss._check import rounding, survey
+from gpugauss._check import survey
 from gpugauss._check.chunks import Chunk
+from gpugauss._check.hypothesis import Rounding
 from gpugauss._check.survey import Progress, Survey
-from gpugauss._cli.reading import text
+from gpugauss._cli.reading import printed, text
 from gpugauss._util import dtypes
 from gpugauss._util.blocks import Index
 from gpugauss._util.dtypes import COMPLEX, REAL, Dtype, HostArray, Shape
@@ -107,7 +108,7 @@ def of_text(
             reader = text.Reader(file, name, options.column, options.skip)
             chunks = iter(reader)
             first = next(chunks)
-            found = rounding.of_printed(first.values, reader.table.first_texts)
+            found = printed.rounding_of(first.values, reader.table.first_texts)
             hypothesis = survey.hypothesis_for(loc, scale, found)
             held = (_narrowed(chunk, found.held) for chunk in itertools.chain([first], chunks))
             result = survey.of_chunks(held, hypothesis, CPU, progress)
@@ -116,6 +117,6 @@ def of_text(
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be read ({error}); {text.ENCODING_ADVICE}") from None
     notes = list(reader.notes())
-    if found != rounding.Rounding():
+    if found != Rounding():
         notes.append(f"The values are rounded to {found}, and the tests allow for that.")
     return result._replace(notes=tuple(notes), is_text=True)

@@ -1,62 +1,17 @@
-"""The values that samples can take: those of a dtype, or those that a printed number can."""
+"""Telling from the numbers in a text file how they were rounded."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import NamedTuple
 
 import numpy as np
 
-from gpugauss._util import dtypes
+from gpugauss._check.hypothesis import Rounding
 from gpugauss._util.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
 
 _MOST_DIGITS = 14  # With more, a number is as good as unrounded.
 _TELLING_VALUES = 4096  # Distinct ones are enough to show how a file was rounded.
 _FEWEST_VALUES = 30  # Fewer distinct ones may be round by a fault, so only their spelling counts.
 _EVIDENCE = 10  # the log-odds that a narrow dtype must win by, and twice that if also printed
-
-
-class Rounding(NamedTuple):
-    """To a dtype, and then perhaps to some digits in print."""
-
-    dtype: Dtype = FLOAT64
-    decimals: int | None = None  # as in %.3f
-    digits: int | None = None  # as in %.3g
-    is_widened: bool = False  # whether the values are held as float64 all the same
-
-    @property
-    def held(self) -> Dtype:
-        is_printed = self.decimals is not None or self.digits is not None
-        return FLOAT64 if self.is_widened or is_printed else self.dtype
-
-    def __str__(self) -> str:
-        if self.decimals is not None:
-            printed = f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
-        elif self.digits is not None:
-            printed = f"{self.digits} significant digit{'s' * (self.digits != 1)}"
-        else:
-            return self.dtype.name
-        return printed if self.dtype == FLOAT64 else f"{self.dtype} and then {printed}"
-
-    @np.errstate(all="ignore")
-    def __call__(self, exact: HostArray) -> HostArray:
-        """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
-        x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
-        if self.decimals is not None:
-            return np.round(x, self.decimals)
-        if self.digits is None:
-            return x
-        places = self.digits - 1 - np.floor(np.log10(np.maximum(abs(x), 1e-290)))
-        up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
-        rounded: HostArray = np.rint(x * up / down) * down / up
-        return rounded
-
-    def step(self, near: float) -> float:
-        """Return the distance between neighbouring values near one, to within a factor of 2."""
-        distances = 2.0 ** np.arange(-1074, 1023)
-        centre = self(np.array([abs(near)]))
-        moves = self(centre + distances) - centre
-        return float(moves[moves > 0].min(initial=math.inf))
 
 
 def _is_near(left: HostArray, right: HostArray) -> HostArray:
@@ -118,7 +73,7 @@ def _intervals(rounding: Rounding, values: HostArray) -> tuple[HostArray, HostAr
     return centres + (above - below) / 2, below + above
 
 
-def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
+def rounding_of(values: HostArray, texts: Sequence[str]) -> Rounding:
     """Return the rounding most likely to have given these values, some of which were such texts."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     written = [number for number in map(Decimal, texts) if number.is_finite()]
@@ -143,10 +98,3 @@ def of_printed(values: HostArray, texts: Sequence[str]) -> Rounding:
         return likelihood - _EVIDENCE * is_narrow * (1 + is_printed)
 
     return max(_candidates(distinct, formats), key=support, default=Rounding())
-
-
-def of_held(values: HostArray) -> Rounding:
-    """Return the rounding of an array that begins so. float32 values are often held as float64."""
-    with np.errstate(over="ignore"):
-        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
-    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)
