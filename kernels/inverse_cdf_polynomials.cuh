@@ -1,4 +1,4 @@
-// Made by scripts/fit_inverse_cdf.py.
+// Made by scripts/fit_polynomials.py.
 #pragma once
 #include "real.cuh"
 

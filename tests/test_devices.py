@@ -194,7 +194,8 @@ def test_a_torch_device_is_taken_and_stored_as_text(machine):
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it asks glibc")
 @pytest.mark.parametrize(("step", "mapped"), [("pass", "1"), ("np.empty(8 << 20, 'u1')", "0")])
-def test_loading_the_cpu_back_end_leaves_malloc_alone(step, mapped):
+def test_loading_the_cpu_back_end_leaves_malloc_alone(monkeypatch, step, mapped):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # Dask sets it for its workers.
     code = f"""
         import ctypes, numpy as np, gpugauss
         gpugauss.default_rng(1, device="cpu")

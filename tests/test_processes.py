@@ -165,8 +165,16 @@ def test_a_fork_amid_draws_neither_hangs_nor_repeats():
     assert set(theirs) & set(drawn) <= {REFUSED} and len(drawn) > 12
 
 
-def test_a_fork_during_a_first_import_does_not_hang():
-    code = """
+@pytest.mark.parametrize(
+    ("engine", "module"),
+    [
+        ("numpy", "scipy.special"),
+        ("numba", "numba"),
+        ("numba", "gpugauss._backends.cpu.compiled.runs"),
+    ],
+)
+def test_a_fork_during_a_first_import_does_not_hang(engine, module):
+    code = f"""
         import concurrent.futures.thread, logging, os, signal, sys, threading, time, warnings
         import gpugauss
         warnings.simplefilter("ignore")
@@ -174,14 +182,16 @@ def test_a_fork_during_a_first_import_does_not_hang():
             return gpugauss.default_rng(1, device="cpu").standard_normal(method="inverse-cdf")
         gpugauss.default_rng(1, device="cpu")
         threading.Thread(target=draw).start()
-        while "scipy.special" not in sys.modules:
+        while {module!r} not in sys.modules:
             time.sleep(0.001)
         if not (child := os.fork()):
             signal.alarm(30)
             print(round(draw(), 4), flush=True)
             os._exit(0)
         os.waitpid(child, 0)"""
-    assert python(code) == str(round(cpu_rng().standard_normal(method="inverse-cdf"), 4))
+    assert python(code, GPUGAUSS_CPU=engine) == str(
+        round(cpu_rng().standard_normal(method="inverse-cdf"), 4)
+    )
 
 
 def test_a_daemon_that_closed_the_log_keeps_its_own_files(tmp_path):

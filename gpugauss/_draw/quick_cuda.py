@@ -1,11 +1,5 @@
-"""The commonest draws on a GPU, in as few steps of Python as can be: those bound a small call.
+"""The commonest draws on a GPU, in one launch."""
 
-They fill a new or contiguous array, with plain numbers for parameters, or with `loc` in place.
-Whatever else goes to the general path before anything is done, which serves it or names the fault.
-"""
-
-import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -14,16 +8,13 @@ from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.cuda.graphs import torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import BLOCK
-from gpugauss._distributions import normal
-from gpugauss._distributions.base import Distribution, Factory
-from gpugauss._draw import arguments
+from gpugauss._distributions.base import Factory
 from gpugauss._draw.draw import Drawer
+from gpugauss._draw.quick import are_ints, numbers, request
 from gpugauss._util import tensors
-from gpugauss._util.dtypes import AnyArray, Shape
+from gpugauss._util.dtypes import AnyArray
 
-_MOST_SAMPLES = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
 _ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
-_are_ints = frozenset((int,)).issuperset
 _idle: list[tuple[Any, Any, bytearray, tuple[Any]]] = []  # what _new_scratch has made
 
 
@@ -32,15 +23,6 @@ def _new_scratch() -> tuple[Any, Any, bytearray, tuple[Any]]:
     memory = bytearray(_ARGUMENT.itemsize)
     view = np.frombuffer(memory, _ARGUMENT)[0]
     return driver.mode_exchanger(), driver.relaxed_cell(), memory, (view,)
-
-
-@functools.lru_cache(maxsize=4096, typed=True)
-def _request(
-    make: Factory, size: object, dtype: object, *options: object
-) -> tuple[Distribution, Shape, int]:
-    distribution, shape = make(dtype, *options), arguments.checked_shape(size)
-    count = math.prod(shape) * distribution.samples_per_element
-    return distribution, shape, count if count <= _MOST_SAMPLES else 0
 
 
 class QuickCudaDrawer(Drawer):
@@ -63,35 +45,31 @@ class QuickCudaDrawer(Drawer):
             if is_elsewhere or is_capturing(gpu.current_stream().ptr) or torch_is_capturing():
                 pass
             elif out is None:
-                if type(size) is int or (type(size) is tuple and _are_ints(map(type, size))):
-                    distribution, shape, count = _request(make, size, dtype, *options)
+                if type(size) is int or (type(size) is tuple and are_ints(map(type, size))):
+                    distribution, shape, count = request(make, size, dtype, *options)
             elif size is dtype is None:
                 if type(out) is gpu.array_type:
                     memory = out.data
                     if out.flags.c_contiguous and memory.device_id == gpu.index:
                         address = memory.ptr
-                        distribution, _, count = _request(make, out.size, out.dtype, *options)
+                        distribution, _, count = request(make, out.size, out.dtype, *options)
                 elif tensors.is_plainly_writable(out, gpu.index):
                     cuda_stream = gpu.foreign_stream(torch_stream(gpu.index))
                     is_capturing(cuda_stream.ptr)  # It raises if a capture holds this one up.
                     address = out.data_ptr()
-                    distribution, _, count = _request(make, out.numel(), out.dtype, *options)
+                    distribution, _, count = request(make, out.numel(), out.dtype, *options)
                 if count and (not address or address % distribution.dtype.itemsize):
                     count = 0
         except (TypeError, ValueError, RuntimeError):
             pass
+        parameters: tuple[float, ...] | None = distribution.defaults if count else None
         if count and given:
-            in_place = given[0] is out is not None and make is normal.shifted
-            parameters = (0.0, given[1]) if in_place else given
-            if distribution.is_complex or not arguments.are_plain(map(type, parameters)):
-                count = 0
-        if not count:
+            in_place = given[0] is out is not None
+            parameters = numbers(distribution, given, in_place, self.backend)
+        if parameters is None:
             return self.draw_any(make, given, size, dtype, out, options)
-        if given:
-            parameters = arguments.checked_numbers(distribution, parameters, self.backend)[0]
-            parameters = (address, parameters[1]) if in_place else parameters
-        else:
-            parameters = distribution.defaults
+        if in_place:
+            parameters = address, parameters[1]
 
         try:
             exchange, mode, argument, views = scratch = _idle.pop()

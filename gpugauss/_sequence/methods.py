@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpugauss import reference
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import FLOAT32, FLOAT64, Dtype, HostArray
+from gpugauss._util.dtypes import FLOAT32, FLOAT64, UINT64, Dtype, HostArray
 
 DEFAULT_TERMS = 12
 MAX_TERMS = 65536
@@ -14,21 +14,27 @@ MAX_TERMS = 65536
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    name: str  # of its form in compiled CPU code
+    dtype: Dtype  # of its samples
     words: int  # in a group
     samples: int  # in a group
     reference: Callable[[HostArray], HostArray]
-    header: str
-    device_type: str
+    cuda_struct: str  # "{}" stands for float or double
+    terms: int = 0  # of a CLT sum
+
+    @property
+    def header(self) -> str:
+        return "uniform.cuh" if self is RAW else f"{self.name}.cuh"
 
 
-RAW = Method(1, 1, lambda words: words, "uniform.cuh", "Raw")
+RAW = Method("raw", UINT64, 1, 1, lambda words: words, "Raw")
 UNIFORM = {
-    FLOAT64: Method(1, 1, reference.uniform64, "uniform.cuh", "Uniform<double>"),
-    FLOAT32: Method(1, 2, reference.uniform32, "uniform.cuh", "Uniform<float>"),
+    FLOAT64: Method("uniform", FLOAT64, 1, 1, reference.uniform64, "Uniform<{}>"),
+    FLOAT32: Method("uniform", FLOAT32, 1, 2, reference.uniform32, "Uniform<{}>"),
 }
 BOX_MULLER = {
-    FLOAT64: Method(2, 2, reference.box_muller64, "box_muller.cuh", "BoxMuller<double>"),
-    FLOAT32: Method(1, 2, reference.box_muller32, "box_muller.cuh", "BoxMuller<float>"),
+    FLOAT64: Method("box_muller", FLOAT64, 2, 2, reference.box_muller64, "BoxMuller<{}>"),
+    FLOAT32: Method("box_muller", FLOAT32, 1, 2, reference.box_muller32, "BoxMuller<{}>"),
 }
 
 # The methods whose groups are pairs, by the name under which a saved state holds their spare.
@@ -41,22 +47,20 @@ SPARE_KINDS = {
 SPARE_NUMBERS: dict[Method | None, int] = {m: n for n, m in enumerate(SPARE_KINDS.values(), 1)}
 
 
-def _unpaired(
-    words: int, define: Callable[[HostArray], HostArray], working: Dtype, header: str, name: str
-) -> Method:
-    name = name.format("double" if working == FLOAT64 else "float")
-    return Method(words, 1, lambda group: define(group).astype(working, copy=False), header, name)
-
-
 @functools.cache
 def _inverse_cdf(working: Dtype, _: int) -> Method:
-    return _unpaired(1, reference.inverse_cdf, working, "inverse_cdf.cuh", "InverseCdf<{}>")
+    def define(words: HostArray) -> HostArray:
+        return reference.inverse_cdf(words).astype(working, copy=False)
+
+    return Method("inverse_cdf", working, 1, 1, define, "InverseCdf<{}>")
 
 
 @functools.cache
 def _clt(working: Dtype, terms: int) -> Method:
-    define = functools.partial(reference.clt, terms=terms)
-    return _unpaired((terms + 1) // 2, define, working, "clt.cuh", f"Clt<{{}}, {terms}>")
+    def define(words: HostArray) -> HostArray:
+        return reference.clt(words, terms).astype(working, copy=False)
+
+    return Method("clt", working, (terms + 1) // 2, 1, define, f"Clt<{{}}, {terms}>", terms)
 
 
 NORMAL_METHODS: dict[str, Callable[[Dtype, int], Method]] = {

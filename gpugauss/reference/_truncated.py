@@ -7,12 +7,13 @@ digits: the centre, the tail, and narrow intervals.
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpugauss._util import dtypes, forks
-from gpugauss._util.dtypes import HostArray
+from gpugauss._util.dtypes import Dtype, HostArray
 from gpugauss.reference._methods import Words, checked, open_unit
 from gpugauss.reference._rounding import rounded_down, rounded_up
 
@@ -20,12 +21,48 @@ NARROW_BELOW = 2.0**-16
 TAIL_FROM = 4.0
 
 
+class Interval(NamedTuple):
+    """A draw's parameters, in float64, and its bounds in sigmas."""
+
+    loc: HostArray
+    scale: HostArray
+    sign: HostArray  # -1 where it is mirrored
+    near: HostArray  # the bound at a, in the data's units
+    far: HostArray
+    a: HostArray
+    b: HostArray
+    width: HostArray  # b - a, with its digits
+    ends: tuple[HostArray, HostArray]  # the least and the greatest value of the dtype within it
+
+    @classmethod
+    def of(
+        cls, loc: ArrayLike, scale: ArrayLike, low: ArrayLike, high: ArrayLike, dtype: Dtype
+    ) -> "Interval":
+        loc, scale = (np.asarray(x, dtypes.working(dtype)).astype(np.float64) for x in (loc, scale))
+        low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+        mirror = loc - low > high - loc
+        near, far = np.where(mirror, high, low), np.where(mirror, low, high)
+        sign, unit = np.where(mirror, -1.0, 1.0), np.maximum(scale, np.finfo(np.float64).tiny)
+        a, b = np.minimum(sign * (near - loc) / unit, 1e18), sign * (far - loc) / unit
+        ends = rounded_up(low, dtype), rounded_down(high, dtype)
+        return cls(loc, scale, sign, near, far, a, b, (high - low) / unit, ends)
+
+    def is_narrower(self, than: float = NARROW_BELOW) -> HostArray:
+        return self.width * np.maximum(self.b, 1) < than
+
+
+def masses(a: HostArray, b: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """Return the probabilities below a, above b, and between."""
+    ndtr = forks.imported("scipy.special").ndtr
+    above = ndtr(-b)
+    return ndtr(a), above, ndtr(-a) - above
+
+
 def _centre(p: HostArray, q: HostArray, a: HostArray, b: HostArray, _: HostArray) -> HostArray:
     """Return z. Both tails of z are sums of positive terms, and the smaller one is inverted."""
-    special = forks.imported("scipy.special")
-    ndtr, ndtri = special.ndtr, special.ndtri
-    mass = ndtr(-a) - ndtr(-b)
-    lower, upper = ndtr(a) + p * mass, ndtr(-b) + q * mass
+    below, above, mass = masses(a, b)
+    lower, upper = below + p * mass, above + q * mass
+    ndtri = forks.imported("scipy.special").ndtri
     z: HostArray = np.copysign(ndtri(np.minimum(lower, upper)), lower - upper)
     return z
 
@@ -72,20 +109,12 @@ def truncated_normal(
     array([0.6745])
     """
     words, dtype = checked(words), dtypes.named(dtype)
-    working = dtypes.working(dtype)
-    loc, scale = (np.asarray(value, working).astype(np.float64) for value in (loc, scale))
-    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
-
-    mirror = loc - low > high - loc
-    near, far = np.where(mirror, high, low), np.where(mirror, low, high)
-    sign = np.where(mirror, -1.0, 1.0)
-    unit = np.maximum(scale, np.finfo(np.float64).tiny)
-    a, b = np.minimum(sign * (near - loc) / unit, 1e18), sign * (far - loc) / unit
-    width = (high - low) / unit
-    words = np.where(mirror, ~words, words)
+    interval = Interval.of(loc, scale, low, high, dtype)
+    loc, scale, sign, near, far, a, b, width, ends = interval
+    words = np.where(sign < 0, ~words, words)
     p, q = open_unit(words), open_unit(~words)
 
-    narrow = width * np.maximum(b, 1) < NARROW_BELOW
+    narrow = interval.is_narrower()
     tail = ~narrow & (a >= TAIL_FROM)
     x = np.empty(words.shape)
     for applies, solve, origin, step in (
@@ -102,5 +131,5 @@ def truncated_normal(
             )
             x[here] = start + by * solve(*rest)
     # Clamping to values of the dtype first is the same as rounding first.
-    clamped: HostArray = np.clip(x, rounded_up(low, dtype), rounded_down(high, dtype))
-    return clamped.astype(working, copy=False).astype(dtype, copy=False)
+    clamped: HostArray = np.clip(x, *ends)
+    return clamped.astype(dtypes.working(dtype), copy=False).astype(dtype, copy=False)

@@ -1,1 +1,1 @@
-"""The CPU back end: the NumPy reference, run on cache-sized blocks in a pool of threads."""
+"""The CPU back end: an engine, compiled or NumPy's, run on blocks in a pool of threads."""

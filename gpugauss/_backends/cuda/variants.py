@@ -62,10 +62,11 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
 
 def fill_kernel(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[str, Struct]:
     """Return the source of the kernel `gpugauss_fill`, and its one argument."""
-    method, transform = Struct(distribution.method.device_type), distribution.transform
+    real, transform = abi.number(distribution.working), distribution.transform
+    method = Struct(distribution.method.cuda_struct.format(real.name))
     if distribution.event_shape:  # Such a transform runs where the samples are made.
         counts = distribution.values_per_element, distribution.samples_per_element
-        method = abi.events(method.name, transform, abi.number(distribution.working), *counts)
+        method = abi.events(method.name, transform, real, *counts)
         transform = "Identity"
     parts = {"plan": abi.PLAN, "origin": origin, "method": method} | _operands(distribution, layout)
     launch = Struct("Launch", **{name: part for name, part in parts.items() if part.fields})

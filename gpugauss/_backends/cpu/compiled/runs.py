@@ -1,0 +1,136 @@
+"""The outer loop: finding each run of a fill in the stream, and handing it to an inner loop.
+
+The middle of a long run goes straight to the output. Short runs and the ends of long ones are
+pieces: their words are gathered, so that they too fill whole vectors, and their values copied out.
+"""
+
+import functools
+import struct
+from typing import Any
+
+import numba
+from numba import types, uint64
+
+from gpugauss._backends.cpu.compiled import loops, machine, pcg
+from gpugauss._backends.cpu.compiled.loops import STEP
+from gpugauss._backends.cpu.compiled.machine import ADDRESS, copy, moved
+from gpugauss._sequence import pcg as arithmetic
+from gpugauss._sequence.methods import Method
+
+_GATHERED = 256  # groups
+_LONG = 4 * STEP  # groups
+_MOST_AXES = 40
+
+_room_for_groups = machine.stack(2 * _GATHERED)
+_room_for_pieces = machine.stack(3 * _GATHERED)
+_room_for_axes = machine.stack(2 * _MOST_AXES + 2)
+_room_for_jumps = machine.stack(4 * _MOST_AXES + 4)
+
+
+def recipe(variant: loops.Variant, method: Method, size: int) -> bytes:
+    """Return what `fill` must know of a variant, whose values have this size."""
+    power, total = arithmetic.leap(method.words)
+    numbers = loops.loop(variant).address, variant.words, method.samples - 1, size, method.terms
+    packed = struct.pack("6q", *numbers, variant.transform == "inplace")
+    return arithmetic.packed(power) + arithmetic.packed(total) + packed
+
+
+@numba.extending.register_jitable  # type: ignore[untyped-decorator]
+def _jump_sum(recipe: Any, groups: Any) -> Any:
+    """Return g for so many groups, by squaring: g(m + n) = g(m) + a^m g(n)."""
+    power, unit, total, left = pcg.load(recipe, 0), pcg.load(recipe, 1), pcg.wide(0), uint64(groups)
+    while left:
+        if left & uint64(1):
+            total = pcg.times_plus(total, power, unit)
+        unit, power = pcg.times_plus(unit, power, unit), pcg.times_plus(power, power, pcg.wide(0))
+        left >>= uint64(1)
+    return total
+
+
+def _fill(
+    out: Any, start: Any, first: Any, length: int, given: Any, recipe: Any, lattice: Any, seeds: Any
+) -> None:
+    """Write runs of `length` values end to end, from the `first`-th sample after a PCG state.
+
+    `lattice` holds the number of runs, that of the axes, whether each run has one of `seeds`, and
+    an extent and a step for each axis, the innermost first.
+    """
+    loop, words, shift = recipe[4], recipe[5], recipe[6]  # A group has 1 << shift samples.
+    size, terms, in_place = recipe[7], recipe[8], recipe[9]
+    gathered, values, pieces = _room_for_groups(), _room_for_groups(), _room_for_pieces()
+    # One tick of an axis moves a run's start by one of two numbers of groups, and the middle of a
+    # run has one of two lengths. So few jumps are ever worked out.
+    counters, jump_groups, jump_sums = _room_for_axes(), _room_for_axes(), _room_for_jumps()
+    runs, axes, has_seeds = lattice[0], lattice[1], lattice[2]
+    for slot in range(2 * axes + 2):
+        counters[slot] = jump_groups[slot] = 0
+        pcg.store(jump_sums, slot, pcg.wide(0))
+
+    increment, place = pcg.load(start, 1), numba.int64(first)
+    base = pcg.jumped(pcg.load(start, 0), increment, _jump_sum(recipe, first >> uint64(shift)))
+    state, here = base, _room_for_axes()
+    run = left = odd = done = used = listed = 0
+    while left or run < runs:
+        if not left:
+            if has_seeds:  # `base` is then g for the distance that all of them have moved.
+                increment = pcg.load(seeds, 2 * run + 1)
+                state = pcg.jumped(pcg.load(seeds, 2 * run), increment, base)
+            elif run:
+                axis, before = 0, place
+                while counters[axis] == lattice[3 + 2 * axis] - 1:
+                    place -= counters[axis] * lattice[4 + 2 * axis]
+                    counters[axis] = 0
+                    axis += 1
+                counters[axis] += 1
+                place += lattice[4 + 2 * axis]
+                groups = (place - (before & ~shift)) >> shift
+                slot = 2 * axis + 2 + (groups & 1)
+                if jump_groups[slot] != groups:
+                    jump_groups[slot] = groups
+                    pcg.store(jump_sums, slot, _jump_sum(recipe, groups))
+                state = base = pcg.jumped(base, increment, pcg.load(jump_sums, slot))
+            run, left, odd = run + 1, length, place & shift
+
+        is_long = not terms and left >> shift >= _LONG
+        if is_long and not odd:
+            steps = (left >> shift) // STEP
+            pcg.store(here, 0, state)
+            pcg.store(here, 1, increment)
+            loops.call(loop, here, 1, moved(out, done * size), steps, given, 0)
+            groups, slot = steps * STEP, steps & 1
+            left, done = left - (groups << shift), done + (groups << shift)
+            if left:
+                if jump_groups[slot] != groups:
+                    jump_groups[slot] = groups
+                    pcg.store(jump_sums, slot, _jump_sum(recipe, groups))
+                state = pcg.jumped(state, increment, pcg.load(jump_sums, slot))
+        else:
+            groups = 1 if is_long else min((odd + left + shift) >> shift, _GATHERED - used)
+            for index in range(used * words, (used + groups) * words):
+                word, state = pcg.word(state), pcg.stepped(state, increment)
+                if terms:  # A CLT sum's group is gathered as the sum of its halves.
+                    total = word & 0xFFFFFFFF
+                    for _ in range((terms - 1) >> 1):
+                        total += word >> 32 & 0xFFFFFFFF
+                        word, state = pcg.word(state), pcg.stepped(state, increment)
+                        total += word & 0xFFFFFFFF
+                    word = total if terms & 1 else total + (word >> 32 & 0xFFFFFFFF)
+                gathered[index] = word
+            count = min(left, (groups << shift) - odd)
+            at, to = ((used << shift) + odd) * size, done * size
+            pieces[listed], pieces[listed + 1], pieces[listed + 2] = at, to, count * size
+            if in_place:
+                copy(moved(values, at), moved(out, to), count * size)
+            left, done, odd, used, listed = left - count, done + count, 0, used + groups, listed + 3
+
+        if used == _GATHERED or (used and not left and run == runs):
+            loops.call(loop, gathered, 0, values, (used + STEP - 1) // STEP, given, terms)
+            for index in range(0, listed, 3):
+                copy(moved(out, pieces[index + 1]), moved(values, pieces[index]), pieces[index + 2])
+            used = listed = 0
+
+
+_SIGNATURE = types.none(ADDRESS, ADDRESS, types.uint64, types.int64, *[ADDRESS] * 4)
+_decorator = functools.partial(numba.njit, _SIGNATURE, nogil=True, error_model="numpy")
+# The entry for its one signature, which skips the dispatcher's look at each argument's type.
+fill = machine.compiled(_decorator, _fill).get_overload(_SIGNATURE.args)
