@@ -18,7 +18,18 @@ from bench.harness import Race, Setup
 from bench.verify import verify
 from gpugauss._cli.info import facts
 
-GROUPS = ("fills", "calls", "simulations", "in_kernel", "family", "scale", "quality", "commands")
+GROUPS = (
+    "fills",
+    "calls",
+    "simulations",
+    "in_kernel",
+    "cpu",
+    "in_numba",
+    "family",
+    "scale",
+    "quality",
+    "commands",
+)
 
 
 def measure(setup: Setup, groups: list[str], only: str = "") -> Iterator[dict[str, Any]]:

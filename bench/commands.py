@@ -21,13 +21,14 @@ def _python(*arguments: str, **environment: str) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | environment)
 
 
-def _seconds(setup: Setup, *arguments: str) -> float:
-    """Return the median time of a process whose kernel cache is empty."""
+def _seconds(setup: Setup, *arguments: str, is_cached: bool = False) -> float:
+    """Return the median time of a process, by default with no compiled code on disk."""
     times = []
     for _ in range(1 if setup.shrink else 5):
         with tempfile.TemporaryDirectory() as cache:
             start = time.perf_counter()
-            _python(*arguments, CUPY_CACHE_DIR=cache, CUDA_CACHE_DISABLE="1")
+            empty = {"CUPY_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+            _python(*arguments, **({} if is_cached else empty))
             times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -82,7 +83,9 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
     for device in setup.devices():
         yield _bits(setup, device)
         code = f"import gpugauss; gpugauss.default_rng(1, device={device!r}).standard_normal()"
-        yield Limit("first draw, empty kernel cache", device, timed("-c", code), 1.5, "s")
+        most = 1.5 if device == "cuda" else 4
+        yield Limit("first draw, empty cache", device, timed("-c", code), most, "s")
+        yield Limit("first draw, warm cache", device, timed("-c", code, is_cached=True), 1, "s")
 
         path = setup.folder / "command.npy"
         for count in 1000, setup.size(50_000_001):

@@ -76,7 +76,7 @@ def _truncated(device: str, count: int) -> Iterator[Race]:
             {_CENTRE: 1 / 3},
         )
         return
-    yield Race("truncated to ±2σ", device, count, centre, rivals)
+    yield Race("truncated to ±2σ", device, count, centre, rivals, {"JAX": 2})
     for name, low, high in ("to ±2σ", -2, 2), ("past 9σ", 9, np.inf):  # SciPy has only float64.
         call = functools.partial(draw, low=low, high=high, dtype="float64")
         rivals = {"SciPy": _scipy_truncated(count, low, high)}

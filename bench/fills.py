@@ -22,7 +22,7 @@ _GPU_GOALS = {
     "float32": [("memset", 0.95, "burst"), ("PyTorch", 2, "sustained")],
     "float64": [("cuRAND", 2.0, "burst")],
 }
-_CPU_TARGETS = {"float32": {"NumPy": 2.0}, "float64": {"NumPy": 0.9}}
+_CPU_TARGETS = {"float16": {"PyTorch": 4.0}, "bfloat16": {"PyTorch": 4.0}}
 _SIZES = {
     "cuda": (1, 1024, 30_011, 1 << 20, 12_345_679, 300_000_007, 1 << 32),
     "cpu": (1, 1024, 30_011, 1_000_003, 100_000_007),
@@ -38,9 +38,12 @@ def plain(device: str, count: int, dtype: str = "float32") -> functools.partial[
     return functools.partial(rng(device).standard_normal, count, dtype)
 
 
-def beside_plain(name: str, device: str, count: int, ours: Call, share: float) -> Race:
-    """Return a race with our own float32 fill. The share of its rate is a target on the GPU."""
-    targets = {PLAIN: share} if device == "cuda" else {}
+def beside_plain(
+    name: str, device: str, count: int, ours: Call, share: float, on_cpu: float = 0
+) -> Race:
+    """Return a race with our own float32 fill. A share of its rate is the target on each device."""
+    least = share if device == "cuda" else on_cpu
+    targets = {PLAIN: least} if least else {}
     return Race(name, device, count, ours, {PLAIN: peers.ready(plain(device, count))}, targets)
 
 
@@ -91,7 +94,7 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             yield Race(dtype, device, count, call, rivals, targets, goals=goals, is_sustained=True)
         for size in map(setup.size, _SIZES[device]):
             rivals = peers.normal_samplers(device, size, "float32")
-            targets = {"PyTorch": 1} if on_gpu and size >= 1024 else {}
+            targets = dict.fromkeys(["PyTorch", "NumPy"][: 2 - on_gpu] if size >= 1024 else [], 1.0)
             yield Race("float32", device, size, plain(device, size), rivals, targets)
         yield from _variants(device, count)
 
@@ -99,5 +102,5 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
         yield Limit("new generator and first draw", device, measure, 100, "µs")
         peak = memory.device_peak if on_gpu else memory.host_peak
         measure = functools.partial(peak, plain(device, count), 4 * count)
-        most = 1 if on_gpu else 16 * threads.cores()
+        most = 1 if on_gpu else threads.cores()
         yield Limit("memory beyond the output", device, measure, most, "MiB")

@@ -47,12 +47,10 @@ def _slices(device: str, count: int) -> Iterator[Race]:
         array = rng(device).lazy_normal(size=(10**9, row), dtype="float32")
         rows = count // columns
         call = functools.partial(array.__getitem__, np.s_[7 : 7 + rows, :columns])
-        yield fills.beside_plain(f"lazy block: {name}", device, rows * columns, call, 0.85)
+        yield fills.beside_plain(f"lazy block: {name}", device, rows * columns, call, 0.85, 0.7)
     rows = min(count, 10**6)
     call = functools.partial(array.__getitem__, np.s_[:rows, 5])
-    yield Race(
-        "lazy column", device, rows, call, {fills.PLAIN: peers.ready(fills.plain(device, rows))}
-    )
+    yield fills.beside_plain("lazy column", device, rows, call, 0, 0.1)
 
 
 def anew(path: Path, write: Call) -> Call:

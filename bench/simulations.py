@@ -37,15 +37,15 @@ def _torch_graph(count: int, draws: int) -> Call:
 
 
 def _our_graph(count: int, draws: int) -> Call:
-    queue = library("cupy").cuda.Stream(non_blocking=True)
-    with queue:
+    stream = library("cupy").cuda.Stream(non_blocking=True)
+    with stream:
         generator = gpugauss.default_rng(1, device="cuda", capturable=True)
         x = generator.standard_normal(count, "float32")
-        queue.begin_capture()
+        stream.begin_capture()
         for _ in range(draws):
             generator.standard_normal(out=x)
-        graph = queue.end_capture()
-    return lambda: (x, graph.launch(queue))
+        graph = stream.end_capture()
+    return lambda: (x, graph.launch(stream))
 
 
 def _tensor_races(device: str, counts: tuple[int, int]) -> Iterator[Race]:
@@ -70,9 +70,7 @@ def cases(setup: Setup) -> Iterator[Race]:
         x = rng(device).standard_normal(count, "float32")
         call = functools.partial(rng(device).normal, x, 0.1, out=x)
         rivals = {"PyTorch": _torch_noise(device, count)}
-        yield Race(
-            "noise in place", device, count, call, rivals, {"PyTorch": 2.4} if on_gpu else {}
-        )
+        yield Race("noise in place", device, count, call, rivals, {"PyTorch": 2.4 if on_gpu else 4})
         halves = rng(device).standard_normal(count, "bfloat16")
         call = functools.partial(rng(device).normal, halves, 0.1, out=halves)
         rivals = {"PyTorch": _torch_noise(device, count, "bfloat16")}

@@ -1,5 +1,6 @@
 """Per-thread streams, for draws inside a user's kernel."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -78,6 +79,13 @@ class KernelStreams(Streams[G], np.void):  # type: ignore[misc]
         with backend.session():
             backend.require_no_capture(Cursor.capture_refusal)
             return backend.from_host(np.frombuffer(self.tobytes(), np.uint64))
+
+    # Numba passes it as a tuple of 64-bit fields.
+    def __len__(self) -> int:
+        return self.itemsize // 8
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, np.frombuffer(self.tobytes(), np.uint64))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

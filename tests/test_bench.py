@@ -19,12 +19,15 @@ from gpugauss._cli import timing
         ("calls", 3),
         ("simulations", 11),
         ("in_kernel", 1),
+        ("in_numba", 2),
         ("family", 10),
         ("scale", 8),
         ("quality", 3),
     ],
 )
 def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
+    if group == "in_numba":
+        pytest.importorskip("numba_cuda")
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), wait(), 1.0)[-1])
     if cuda.software:  # It cannot run cuRAND's library, and one style shows the kernels.
         monkeypatch.setattr(in_kernel, "ROWS", in_kernel.ROWS[:1])
@@ -67,3 +70,10 @@ def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, c
         runner.main(["fills"], shrink=18)
     assert caught.value.exit_code == 1
     assert "broken failed in cpu: row" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("group", ["cpu", "in_numba"])
+def test_the_compiled_paths_rows_run(tmp_path, monkeypatch, group):
+    monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
+    races = list(runner.measure(Setup(False, tmp_path, shrink=12), [group]))
+    assert len(races) >= 3 and [race["failed"] for race in races if race["failed"]] == []

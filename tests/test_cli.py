@@ -155,5 +155,10 @@ def test_info_says_why_there_is_no_gpu(run, monkeypatch):
 def test_bench(machine, run):
     status, text, _ = run(f"bench --size 4096 --gpu-size 4096 --device {machine.device}")
     assert status == 0
-    assert len(re.findall(r"NumPy +float", text)) == text.count("gpugauss cpu") == 2
+    assert len(re.findall(r"NumPy +float", text)) == 2
+    assert text.count("gpugauss cpu, numpy") == text.count("gpugauss cpu, numba") == 2
     assert text.count("gpugauss cuda:0") == (0 if machine.device == "cpu" else 2)
+
+
+def test_info_names_the_cpu_path(machine, run):
+    assert re.search(f"CPU path +{os.environ.get('GPUGAUSS_CPU', 'numba')}", run("info")[1])

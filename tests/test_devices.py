@@ -125,10 +125,12 @@ def test_the_cpu_works_after_a_fork():
     ("code", "unwanted"),
     [
         ("import gpugauss; gpugauss.default_rng(device='cpu').normal()", "cupy scipy ml_dtypes"),
+        ("import gpugauss; gpugauss.default_rng(device='cpu').lazy_normal(size=3)", "numba"),
         ("from gpugauss import _cli; _cli.run(['--help'])", "numpy"),
     ],
 )
-def test_imports_stay_light(code, unwanted):
+def test_imports_stay_light(monkeypatch, code, unwanted):
+    monkeypatch.setenv("GPUGAUSS_CPU", "numpy" if "scipy" in unwanted else "")  # Numba loads SciPy.
     check = f"import sys; {code}; assert not set({unwanted.split()}) & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True).stderr == b""
 

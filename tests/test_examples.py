@@ -67,3 +67,10 @@ def test_general_methods(example, method):
 def test_general_methods_are_timed(example, capsys):
     example("general_methods").main(256)
     assert capsys.readouterr().out.count("million a second") == 4
+
+
+def test_heston():
+    heston = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/heston.py"))
+    for correlation, agrees in (heston.CORRELATION, True), (-0.4, False):
+        price, error = heston.monte_carlo(200_000, 1, correlation)
+        assert (abs(price - heston.closed_form()) < 3.3 * error) == agrees

@@ -15,14 +15,16 @@ def bench(
     gpu_size: Annotated[str, typer.Option(metavar="N", help="Samples a call on the GPU.")] = "2^28",
     device: options.Device = "auto",
 ) -> None:
-    """Time standard_normal on the GPU, on the CPU and in NumPy, side by side."""
+    """Time standard_normal on the GPU, on both CPU paths and in NumPy, side by side."""
     import numpy as np
     from rich.console import Console
     from rich.table import Table
 
     from gpugauss._backends import devices
-    from gpugauss._backends.cpu.backend import CPU
+    from gpugauss._backends.cpu.backend import CPU, CpuBackend, compiled_engine
+    from gpugauss._backends.cpu.numpy_engine import NumpyEngine
     from gpugauss._backends.protocol import Backend
+    from gpugauss._util import threads
 
     on_cpu, on_gpu = options.count(size, "--size"), options.count(gpu_size, "--gpu-size")
     if not (on_cpu and on_gpu):
@@ -30,8 +32,12 @@ def bench(
     backend = devices.backend(device)
     contenders: list[tuple[str, Callable[..., object], int, Backend]] = [
         ("NumPy", np.random.default_rng(1).standard_normal, on_cpu, CPU),
-        ("gpugauss cpu", gpugauss.default_rng(1, device="cpu").standard_normal, on_cpu, CPU),
     ]
+    for engine in NumpyEngine(), compiled_engine():
+        if not isinstance(engine, str):
+            rng = gpugauss.default_rng(1, device="cpu")
+            rng._drawer.backend = CpuBackend(engine)
+            contenders.append((f"gpugauss cpu, {engine.name}", rng.standard_normal, on_cpu, CPU))
     if backend is not CPU:
         draw = gpugauss.default_rng(1, device=backend.name).standard_normal
         contenders.append((f"gpugauss {backend.name}", draw, on_gpu, backend))
@@ -47,5 +53,8 @@ def bench(
             speed = f"{rates[-1] / 1e6:,.0f}", f"{rates[-1] / rates[0]:,.1f}"
             table.add_row(name, dtype, f"{samples:,}", *speed)
     Console().print(table)
+    print(f"On the CPU, gpugauss used {threads.cores()} of its cores, and NumPy one.")
+    if isinstance(why := compiled_engine(), str):
+        print(f"The compiled CPU path is left out: {why}")
     if backend is CPU and device == "auto":
         print("No GPU is in use; `gpugauss info` says why.")

@@ -22,8 +22,7 @@ def _of_draw(draw: options.Draw, announce: bool) -> "gpugauss.Report":
     report = verdict.judge(subject.of_draw(draw, announce), terms)
     made, results = draw.array(), report.results
     if made.device != "cpu":
-        reference = draw._replace(device="cpu").array()
-        results += (parity.against_reference(made, reference, draw.scale, terms or 1),)
+        results += (parity.against_reference(made, parity.by_numpy(made), draw.scale, terms or 1),)
     origin = f"Drawn on {made.device} by {draw.method}, with --seed {draw.seed}."
     return dataclasses.replace(report, results=results, notes=(origin, *report.notes))
 

@@ -1,5 +1,6 @@
 """gpugauss info"""
 
+import os
 import platform
 
 import gpugauss
@@ -8,6 +9,7 @@ import gpugauss
 def facts() -> dict[str, str]:
     import importlib.metadata
 
+    from gpugauss._backends.cpu.backend import CPU, compiled_engine
     from gpugauss._backends.cuda import detect
     from gpugauss._sequence import state
     from gpugauss._util import threads
@@ -17,7 +19,14 @@ def facts() -> dict[str, str]:
         "Python": platform.python_version(),
         **{name: importlib.metadata.version(name) for name in ("NumPy", "SciPy", "ml_dtypes")},
         "CPU threads": str(threads.cores()),
+        "CPU path": CPU.engine.name,
     }
+    if CPU.engine.name == "numba":
+        found["Numba"] = importlib.metadata.version("numba")
+    else:
+        found["no Numba because"] = (
+            "GPUGAUSS_CPU is numpy" if os.environ.get("GPUGAUSS_CPU") else str(compiled_engine())
+        )
     if driver := detect.driver_version():
         found["driver"] = "CUDA {}.{}".format(*driver)
     try:
@@ -28,6 +37,6 @@ def facts() -> dict[str, str]:
 
 
 def info() -> None:
-    """Show the device and versions, and why a GPU is not in use."""
+    """Show what computes, and why a GPU is not in use."""
     for name, value in facts().items():
         print(f"{name:20}{value}")

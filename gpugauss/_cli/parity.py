@@ -1,14 +1,24 @@
 """Comparing what a GPU made with the NumPy reference."""
 
+import copy
+
 import ml_dtypes
 import numpy as np
 
+from gpugauss._backends.cpu.backend import CpuBackend
+from gpugauss._backends.cpu.numpy_engine import NumpyEngine
 from gpugauss._sequence import methods
 from gpugauss.lazy import LazyArray
 from gpugauss.quality.report import Result
 
 _WORDS = 1 << 21  # bounds the reference's work on a stretch
 _STRETCH = 1 << 18
+
+
+def by_numpy(array: LazyArray) -> LazyArray:
+    twin = copy.copy(array)
+    twin._backend = CpuBackend(NumpyEngine())
+    return twin
 
 
 def against_reference(made: LazyArray, reference: LazyArray, scale: float, terms: int) -> Result:

@@ -5,19 +5,40 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends.cpu.backend import LEAST_DIRECT_WORDS, CpuBackend
-from gpugauss._distributions.base import Factory
+from gpugauss._backends.cpu.engine import Direct
+from gpugauss._distributions.base import Distribution, Factory
+from gpugauss._distributions.normal import shifted, standard
 from gpugauss._draw.draw import Drawer
 from gpugauss._draw.quick import are_ints, numbers, request
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._util import tensors
 from gpugauss._util.dtypes import AnyArray
 
-_MOST_AHEAD = 256  # scalars
+_MOST_AHEAD = 512  # scalars
+_PLAIN = (float, int)
+
+
+class _Scalars:
+    """Values of one kind, made in advance. Their number doubles while no other is asked for."""
+
+    def __init__(
+        self, asked: tuple[object, ...], direct: Direct, distribution: Distribution
+    ) -> None:
+        self.asked, self.method = asked, distribution.method
+        self._direct, self._dtype = direct, distribution.dtype
+        self.ahead: tuple[PcgState | None, int, list[Any]] = None, 0, []  # from which sample on
+
+    def made(self, pcg: PcgState, first: int) -> Any:
+        made_from, _, values = self.ahead
+        array = np.empty(min(2 * len(values), _MOST_AHEAD) if made_from is pcg else 1, self._dtype)
+        self._direct.fill_run(array, pcg.packed, first, array.size)
+        self.ahead = pcg, first, (values := array.tolist())
+        return values[0]
 
 
 class QuickCpuDrawer(Drawer):
     backend: CpuBackend
-    # Scalars made in advance: for what direct fill and PCG state, from which sample on, and they.
-    _ahead: tuple[object, object, int, list[Any]] = (None, None, 0, [])
+    _scalars: _Scalars | None = None
 
     def draw(
         self,
@@ -28,6 +49,20 @@ class QuickCpuDrawer(Drawer):
         out: AnyArray,
         options: tuple[object, ...] = (),
     ) -> Any:
+        if size is None and out is None:
+            if not given:
+                if (scalars := self._scalars) and scalars.asked == (make, dtype, options):
+                    pcg, first = self.cursor.take(scalars.method, 1)
+                    made_from, start, values = scalars.ahead
+                    if made_from is pcg and 0 <= first - start < len(values):
+                        return values[first - start]
+                    return scalars.made(pcg, first)
+            elif make is shifted and dtype is None:
+                loc, scale = given
+                # Python's arithmetic is float64's. The general path judges any other numbers.
+                if type(loc) in _PLAIN and type(scale) in _PLAIN and abs(loc) < 1e300 > scale >= 0:
+                    return self.draw(standard, (), None, None, None, options) * scale + (loc + 0.0)
+
         count, memory, direct = 0, out, None
         try:
             if out is None:
@@ -53,20 +88,14 @@ class QuickCpuDrawer(Drawer):
         if not direct:
             return self.draw_any(make, given, size, dtype, out, options)
 
-        if out is None and size is not None:
+        if out is None and size is None:
+            scalars = _Scalars((make, dtype, options), direct, distribution)
+            self._scalars = self._scalars if given else scalars
+            return scalars.made(*self.cursor.take(method, 1))
+        if out is None:
             out = memory = np.empty(shape, distribution.dtype)
-        pcg, first, _, _, _ = self.cursor.reserve(method, count)
-        if out is not None:
-            if memory is not out:
-                tensors.mark_written(out)
-            direct.fill_run(memory, pcg.packed, first, count)
-            return out
-        made_by, made_from, start, values = self._ahead
-        is_same = made_by is direct and made_from is pcg
-        if is_same and 0 <= first - start < len(values):
-            return values[first - start]
-        # Their number doubles while the same is asked for, so little is ever wasted.
-        made = np.empty(min(2 * len(values), _MOST_AHEAD) if is_same else 1, distribution.dtype)
-        direct.fill_run(made, pcg.packed, first, made.size)
-        self._ahead = direct, pcg, first, (values := made.tolist())
-        return values[0]
+        pcg, first = self.cursor.take(method, count)
+        if memory is not out:
+            tensors.mark_written(out)
+        direct.fill_run(memory, pcg.packed, first, count)
+        return out

@@ -86,7 +86,7 @@ class QuickCudaDrawer(Drawer):
         plan, (_, method, drawn) = self.backend.launcher.plan, self.cursor.place
         odd = drawn & 1 if method is distribution.method else 0
         launch = plan(distribution, count, odd, address & 15, in_place)
-        pcg, first, _, _, _ = self.cursor.reserve(distribution.method, count)
+        pcg, first = self.cursor.take(distribution.method, count)
         if first & 1 != odd:  # Another thread has drawn meanwhile.
             launch = plan(distribution, count, first & 1, address & 15, in_place)
         kernel, grid, form, head, _ = launch

@@ -59,7 +59,7 @@ class Cursor:
     capture_refusal = "a replay would repeat its numbers; make the generator with capturable=True"
     rows: Shape = ()  # A batch puts an axis before every size.
     place: Place
-    _undo: tuple[Span, Place] | None  # the latest reservation, and the place before it
+    _undo: tuple[object, Place] | None  # the latest reservation, and the place before it
 
     def __init__(self, position: Position) -> None:
         self.seek(position)
@@ -80,17 +80,21 @@ class Cursor:
         return _ANY_TIME
 
     def reserve(self, method: Method, count: int) -> Span:
+        return _new(Span, (*self.take(method, count), None, None, 0))
+
+    def take(self, method: Method, count: int) -> tuple[PcgState, int]:
+        """Reserve samples, and return their span's first two fields."""
         with LOCK:
             pcg, kind, drawn = before = self.place
             if kind is not method or drawn > _MOST_COUNTED:
                 position = position_after(pcg, kind, drawn)
                 pcg, drawn = (position.pcg, 1) if position.spare is method else (position.fresh, 0)
-            span = _new(Span, (pcg, drawn, None, None, 0))
+            start = pcg, drawn
             if count:
                 if self.claim.checked != Process.forks:
                     self.claim.take()
-                self.place, self._undo = (pcg, method, drawn + count), (span, before)
-        return span
+                self.place, self._undo = (pcg, method, drawn + count), (start, before)
+        return start
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         """Reserve `each` samples for every element of a shape, which are about to fill `out`."""
@@ -99,7 +103,7 @@ class Cursor:
     def release(self, span: Span) -> None:
         """Undo a reservation, unless another thread has moved the position since."""
         with LOCK:
-            if self._undo and self._undo[0][:2] == span[:2]:
+            if self._undo and self._undo[0] == span[:2]:
                 self.place, self._undo = self._undo[1], None
 
     def take_root(self) -> Root:

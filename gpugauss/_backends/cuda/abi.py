@@ -71,7 +71,7 @@ def assertions(*kinds: Type) -> str:
     lines += ["template <class A> constexpr bool kSame<A, A> = true;"]
     for each in {found.name: found for kind in kinds for found in _structs(kind)}.values():
         # The binding counts the fields. NVRTC 12 has __INTADDR__, but no offsetof.
-        lines += [f"inline void check(const {each.name}& s) {{ using S = {each.name};"]
+        lines += [f"__device__ inline void check(const {each.name}& s) {{ using S = {each.name};"]
         lines += [f"  [[maybe_unused]] auto& [{', '.join(each.fields)}] = s;"]
         lines += [f'  static_assert(sizeof(S) == {each.size}, "{each.name} is not as described");']
         offset = 0

@@ -117,13 +117,13 @@ class DeviceCursor(Cursor):
         with self._backend.session(), self.turn():
             self._move(RAW, words)
 
-    def reserve(self, method: Method, count: int) -> Span:
+    def take(self, method: Method, count: int) -> tuple[PcgState, int]:
         with self._waiting_turn():
-            span = Cursor(self.tell()).reserve(method, count)
+            start = Cursor(self.tell()).take(method, count)
             if count:
                 self.claim.take()
                 self._move(method, count)
-            return span
+            return start
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         if isinstance(

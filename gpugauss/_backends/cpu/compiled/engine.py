@@ -57,13 +57,16 @@ class _Direct:
 
     def fill(self, job: Job, out: HostArray) -> None:
         (length, lattice), span = job.runs(), job.span
+        arguments = self._given, self._recipe
+        if length == len(lattice) == 1 and span.seeds is None and not job.distribution.method.terms:
+            ((count, step),) = lattice
+            runs.column()(out, span.pcg.packed, span.first, count, *arguments, step)
+            return
         axes = [number for axis in lattice for number in axis]
         counts = math.prod(axes[::2]), len(lattice), span.seeds is not None
         seeds = 0 if span.seeds is None else np.ascontiguousarray(span.seeds.host)
         packed = struct.pack(f"{3 + len(axes)}Q", *counts, *axes)
-        runs.fill(
-            out, span.pcg.packed, span.first, length, self._given, self._recipe, packed, seeds
-        )
+        runs.fill(out, span.pcg.packed, span.first, length, *arguments, packed, seeds)
 
     def fill_run(self, out: HostArray | int, state: bytes, first: int, count: int) -> None:
         runs.fill(out, state, first, count, self._given, self._recipe, _ONE_RUN, 0)

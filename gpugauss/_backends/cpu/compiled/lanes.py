@@ -108,7 +108,14 @@ class Lanes:
         """Return self * factor + term, fused if the processor can."""
         return self._call("fmuladd", factor, term)
 
+    def long_polynomial(self, coefficients: Sequence[float]) -> "Lanes":
+        """The odd and the even powers are summed apart, which halves the wait."""
+        square, odd = self * self, len(coefficients) % 2
+        odds, evens = (square.polynomial(coefficients[k::2]) for k in (odd, 1 - odd))
+        return odds.fma(self, evens)
+
     def polynomial(self, coefficients: Sequence[float]) -> "Lanes":
+        """Horner's rule, highest power first."""
         total = self.like(coefficients[0])
         for coefficient in coefficients[1:]:
             total = total.fma(self, coefficient)

@@ -150,6 +150,6 @@ def call(
 
 
 def apply(variant: Variant, words: HostArray, out: HostArray, parameters: HostArray) -> None:
-    """Run a loop on contiguous arrays, with one word for each value, in whole steps."""
+    """Run a loop on contiguous arrays, whose words fill whole steps."""
     start, to, given = (array.ctypes.data for array in (words, out, parameters))
-    _C_LOOP(loop(variant).address)(start, 0, to, out.size // STEP, given, 0)
+    _C_LOOP(loop(variant).address)(start, 0, to, words.size // (STEP * variant.words), given, 0)

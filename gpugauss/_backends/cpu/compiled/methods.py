@@ -5,7 +5,6 @@ the halves of words, so that a register holds twice as many lanes.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from gpugauss._backends.cpu.compiled import coefficients as fitted
@@ -89,26 +88,19 @@ def box_muller(words: Lanes, real: Any) -> Lanes:
     return sample(1 - angle, turn ^ doubled).zipped(sample(angle, turn))
 
 
-def _quantile_ratio(nearer: Lanes, exactly: Callable[[], Lanes] | None = None) -> Lanes:
-    """Return the quantile over 2u - 1, as kernels/inverse_cdf.cuh explains it.
-
-    Only the tail needs all of `nearer`'s digits, so it may get them from `exactly`.
-    """
+def _quantile_ratio(nearer: Lanes) -> Lanes:
+    """Return the quantile over 2u - 1, as kernels/inverse_cdf.cuh explains it."""
     is_single = nearer.bits == 32
-
-    def height(q: Lanes) -> Lanes:
-        return _minus_two_log(*_split(q * (1 - q))) * (-1 / _MINUS_TWO_LN_2)
+    height = _minus_two_log(*_split(nearer * (1 - nearer))) * (-1 / _MINUS_TWO_LN_2)  # -depth
 
     def tail() -> Lanes:
-        exact = height(exactly()) if exactly and is_single else rough
-        x = _minus_two_log(*_split(exact)).fma(
-            fitted.TAIL_SCALE / _MINUS_TWO_LN_2, fitted.TAIL_SHIFT
-        )
-        return exact.sqrt() * x.polynomial(fitted.TAIL_32 if is_single else fitted.TAIL_64)
+        slope = fitted.TAIL_SCALE / _MINUS_TWO_LN_2
+        x = _minus_two_log(*_split(height)).fma(slope, fitted.TAIL_SHIFT)
+        return height.sqrt() * x.polynomial(fitted.TAIL_32 if is_single else fitted.TAIL_64)
 
-    x = (rough := height(nearer)).fma(-fitted.CENTRE_SCALE, fitted.CENTRE_SHIFT)
-    centre = x.polynomial(fitted.CENTRE_32 if is_single else fitted.CENTRE_64)
-    return centre.rarely(rough.like(-fitted.TAIL_DEPTH) < rough, tail)
+    x = height.fma(-fitted.CENTRE_SCALE, fitted.CENTRE_SHIFT)
+    centre = x.long_polynomial(fitted.CENTRE_32 if is_single else fitted.CENTRE_64)
+    return centre.rarely(height.like(-fitted.TAIL_DEPTH) < height, tail)
 
 
 def _signed_unit(words: Lanes, real: Any) -> Lanes:
@@ -118,8 +110,7 @@ def _signed_unit(words: Lanes, real: Any) -> Lanes:
 
 
 def inverse_cdf(words: Lanes, real: Any) -> Lanes:
-    ratio = _quantile_ratio(_folded(words, real, low_bits=0)[1], lambda: _folded(words, real)[1])
-    return _signed_unit(words, real) * ratio
+    return _signed_unit(words, real) * _quantile_ratio(_folded(words, real)[1])
 
 
 def truncated_centre(words: Lanes, mirror: Lanes, below: Lanes, above: Lanes, mass: Lanes) -> Lanes:
@@ -134,7 +125,7 @@ def truncated_centre(words: Lanes, mirror: Lanes, below: Lanes, above: Lanes, ma
 def uniform(words: Lanes, real: Any) -> Lanes:
     if real == F32:
         return (words.view(I32) >> 8).convert("sitofp", F32) * 2.0**-24
-    return (words >> 11).convert("uitofp", F64) * 2.0**-53
+    return (words & -(1 << 11)).convert("uitofp", F64) * 2.0**-64  # A shift would not vectorise.
 
 
 def clt(sums: Lanes, real: Any, terms: Lanes) -> Lanes:

@@ -130,7 +130,41 @@ def _fill(
             used = listed = 0
 
 
-_SIGNATURE = types.none(ADDRESS, ADDRESS, types.uint64, types.int64, *[ADDRESS] * 4)
-_decorator = functools.partial(numba.njit, _SIGNATURE, nogil=True, error_model="numpy")
-# The entry for its one signature, which skips the dispatcher's look at each argument's type.
-fill = machine.compiled(_decorator, _fill).get_overload(_SIGNATURE.args)
+def _column(
+    out: Any, start: Any, first: Any, count: int, given: Any, recipe: Any, step: int
+) -> None:
+    """Write every `step`-th value. `_fill` would take three times as long over runs of one."""
+    loop, words, shift, size = recipe[4], recipe[5], recipe[6], recipe[7]
+    gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
+    increment, zero, odd = pcg.load(start, 1), pcg.wide(0), numba.int64(first) & shift
+    for within in range(2):  # The leap depends on where in its group a sample lies.
+        total = _jump_sum(recipe, (within + step) >> shift)
+        pcg.store(leaps, 2 * within, pcg.jumped(pcg.wide(1), zero, total))
+        pcg.store(leaps, 2 * within + 1, pcg.jumped(zero, increment, total))
+    state = pcg.jumped(pcg.load(start, 0), increment, _jump_sum(recipe, first >> uint64(shift)))
+    for done in range(0, count, _GATHERED):
+        used, within = min(count - done, _GATHERED), odd
+        for index in range(used):
+            gathered[index * words] = pcg.word(state)
+            if words == 2:
+                gathered[2 * index + 1] = pcg.word(pcg.stepped(state, increment))
+            state = pcg.times_plus(state, pcg.load(leaps, 2 * odd), pcg.load(leaps, 2 * odd + 1))
+            odd = (odd + step) & shift
+        loops.call(loop, gathered, 0, values, (used + STEP - 1) // STEP, given, 0)
+        for index in range(used):
+            value = moved(values, ((index << shift) + within) * size)
+            copy(moved(out, (done + index) * size), value, size)
+            within = (within + step) & shift
+
+
+def _entry(template: Any, *last: Any) -> Any:
+    """Return the entry for the one signature, which skips the dispatcher's look at each type."""
+    arguments = ADDRESS, ADDRESS, types.uint64, types.int64, ADDRESS, ADDRESS, *last
+    decorator = functools.partial(
+        numba.njit, types.none(*arguments), nogil=True, error_model="numpy"
+    )
+    return machine.compiled(decorator, template).get_overload(arguments)
+
+
+fill = _entry(_fill, ADDRESS, ADDRESS)
+column = functools.cache(lambda: _entry(_column, types.int64))

@@ -1,0 +1,133 @@
+"""One sample at a time, for users' loops.
+
+A stream holds a block of words. The first normal that is asked of a block makes all that could be,
+so that a loop gets the speed of vectors, and the bits of a fill.
+"""
+
+import functools
+from typing import Any
+
+import numba
+from numba import float32, float64, int64, types, uint64
+
+from gpugauss._backends.cpu.compiled import machine, methods, pcg
+from gpugauss._backends.cpu.compiled.lanes import F32, F64, I64, Lanes
+from gpugauss._backends.cpu.compiled.machine import ADDRESS, moved
+from gpugauss._sequence.pcg import DIGIT_BITS
+
+_BLOCK = 32  # words
+
+# The places of a stream's 8-byte fields, after its PCG state. A float64 pair may start at an even
+# or an odd word, so those have a table each, and _READY has a bit for each table.
+_NEXT, _READY, _SPARE_KIND, _SPARE, _WORDS = range(4, 9)
+_EVEN = _WORDS + _BLOCK + 1
+_ODD, _SINGLE, FIELDS = (_EVEN + (_BLOCK + 1) * place for place in (1, 2, 3))
+_NORMAL_64, _NORMAL_32, _UNIFORM_32 = 1, 2, 3
+
+_inlined = numba.extending.register_jitable(fastmath=False, forceinline=True)
+
+
+def _reader(kind: Any, element: Any) -> Any:
+    def read(builder: Any, address: Any, index: Any) -> Any:
+        return builder.load(builder.gep(builder.bitcast(address, element.as_pointer()), [index]))
+
+    return machine.inline(kind, ADDRESS, types.int64)(read)
+
+
+def _box_muller(real: Any) -> Any:
+    def box_muller(builder: Any, words: Any, out: Any) -> None:
+        methods.box_muller(Lanes.load(builder, words, I64, _BLOCK), real).store(out)
+
+    return machine.inline(types.none, ADDRESS, ADDRESS)(box_muller)
+
+
+_float32_at, _float64_at = _reader(float32, F32), _reader(float64, F64)
+_box_muller_32, _box_muller_64 = _box_muller(F32), _box_muller(F64)
+
+
+def _prepare(stream: Any, wanted: int, table: int) -> None:
+    """Have so many words at hand, and the normals of the table that goes with them, if any."""
+    left = _BLOCK - stream[_NEXT]
+    if left < wanted:
+        stream[_WORDS] = stream[_WORDS + _BLOCK - 1]
+        state, increment = pcg.load(stream, 0), pcg.load(stream, 1)
+        for place in range(_WORDS + left, _WORDS + _BLOCK):
+            stream[place], state = pcg.word(state), pcg.stepped(state, increment)
+        pcg.store(stream, 0, state)
+        stream[_NEXT] = stream[_READY] = 0
+    if table == _SINGLE:
+        _box_muller_32(moved(stream, 8 * _WORDS), moved(stream, 8 * _SINGLE))
+        stream[_READY] |= 4
+    elif table:
+        odd = stream[_NEXT] & 1
+        _box_muller_64(
+            moved(stream, 8 * (_WORDS + odd)), moved(stream, 8 * (_ODD if odd else _EVEN))
+        )
+        stream[_READY] |= 1 << odd
+
+
+_prepared = machine.compiled(
+    functools.partial(numba.njit, types.none(ADDRESS, int64, int64), fastmath=False), _prepare
+)
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
+    """Put a stream at the start of number `index`, by the table of `pcg.stream_jumps`."""
+    total, left, place = pcg.wide(0), uint64(index), 0
+    while left:
+        digit = place + int64(left & uint64((1 << DIGIT_BITS) - 1))
+        power = pcg.load(jumps, digit + (1 << DIGIT_BITS))
+        total = pcg.times_plus(total, power, pcg.load(jumps, digit))
+        left, place = left >> uint64(DIGIT_BITS), place + (2 << DIGIT_BITS)
+    pcg.store(stream, 0, pcg.jumped(pcg.load(root, 0), pcg.load(root, 1), total))
+    pcg.store(stream, 1, pcg.load(root, 1))
+    stream[_NEXT], stream[_READY], stream[_SPARE_KIND] = _BLOCK, 0, 0
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def raw_uint64(stream: Any) -> Any:
+    if stream[_NEXT] == _BLOCK:
+        _prepared(stream, 1, 0)
+    place = stream[_NEXT]
+    stream[_NEXT], stream[_SPARE_KIND] = place + 1, 0
+    return uint64(stream[_WORDS + place])
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def uniform_float64(stream: Any) -> Any:
+    return int64(raw_uint64(stream) >> uint64(11)) * 2.0**-53
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def uniform_float32(stream: Any) -> Any:
+    if stream[_SPARE_KIND] == _UNIFORM_32:
+        stream[_SPARE_KIND], half = 0, stream[_WORDS + stream[_NEXT] - 1] >> 32
+    else:
+        half, stream[_SPARE_KIND] = int64(raw_uint64(stream)), _UNIFORM_32
+    return float32(half >> 8 & 0xFFFFFF) * float32(2.0**-24)
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def normal_float32(stream: Any) -> Any:
+    if stream[_SPARE_KIND] == _NORMAL_32:
+        stream[_SPARE_KIND] = 0
+        return _float32_at(stream, 2 * (_SINGLE + stream[_NEXT]) - 1)
+    if stream[_NEXT] == _BLOCK or not stream[_READY] & 4:
+        _prepared(stream, 1, _SINGLE)
+    place = stream[_NEXT]
+    stream[_NEXT], stream[_SPARE_KIND] = place + 1, _NORMAL_32
+    return _float32_at(stream, 2 * (_SINGLE + place))
+
+
+@_inlined  # type: ignore[untyped-decorator]
+def normal_float64(stream: Any) -> Any:
+    if stream[_SPARE_KIND] == _NORMAL_64:
+        stream[_SPARE_KIND] = 0
+        return _float64_at(stream, stream[_SPARE])
+    if stream[_NEXT] > _BLOCK - 2 or not stream[_READY] >> (stream[_NEXT] & 1) & 1:
+        _prepared(stream, 2, _EVEN)
+    place = stream[_NEXT]
+    first = place + (_ODD - 1 if place & 1 else _EVEN)
+    stream[_NEXT], stream[_SPARE_KIND], stream[_SPARE] = place + 2, _NORMAL_64, first + 1
+    return _float64_at(stream, first)

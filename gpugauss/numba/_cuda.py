@@ -1,0 +1,137 @@
+"""Streams in the kernels of numba-cuda, which are linked with kernels/numba.cuh."""
+
+import collections
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from llvmlite import ir
+from numba import cuda
+from numba.core.errors import TypingError
+from numba.cuda import cgutils, extending, types
+from numba.cuda.extending import core_models
+from numba.cuda.typing.templates import AttributeTemplate, bound_function
+
+from gpugauss._backends.cuda import abi, source
+from gpugauss.numba import _methods
+from gpugauss.thread_streams import KernelStreams, Streams
+
+_WORDS = abi.STREAMS.size // 8
+_RNG_WORDS = 10  # room for a gpugauss::Rng
+_SOURCE = f"""{source.inlined("numba.cuh")}
+using namespace gpugauss;
+{abi.assertions(abi.STREAMS)}
+static_assert(sizeof(Rng) <= 8 * {_RNG_WORDS});
+"""
+_LINKED = cuda.CUSource(_SOURCE, name="gpugauss.cu")
+_POINTER = types.CPointer(types.uint64)
+
+
+class StreamsType(types.BaseTuple):  # type: ignore[misc]
+    """The kernels' Streams. A tuple is the one struct that Numba passes to a kernel by value."""
+
+    # What Numba takes a constant index of a tuple to give.
+    types: ClassVar[Any] = collections.defaultdict(lambda: STREAM)
+
+    def __len__(self) -> int:
+        return _WORDS
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([cuda.types.uint64] * _WORDS)
+
+
+class StreamType(types.Type):  # type: ignore[misc]
+    """The address of a gpugauss::Rng, in the frame of the function that made it."""
+
+
+STREAMS: Any = StreamsType("gpugauss.KernelStreams")
+STREAM: Any = StreamType("gpugauss.KernelStream")
+extending.register_model(StreamsType)(core_models.TupleModel)
+
+
+@extending.register_model(StreamType)
+class _StreamModel(core_models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, ir.IntType(64).as_pointer())
+
+    def as_return(self, builder: Any, value: Any) -> Any:
+        raise TypingError("a device function cannot return a stream; pass one to it instead")
+
+
+@extending.typeof_impl.register(Streams)  # type: ignore[untyped-decorator]
+def _type_of(streams: Streams[Any], _: object) -> Any:
+    if not isinstance(streams, KernelStreams):
+        raise TypeError("these streams are on the CPU; a kernel needs those of a GPU's generator")
+    return STREAMS
+
+
+def _foreign(name: str, signature: Any) -> Any:
+    return cuda.declare_device(f"gpugauss_{name}", signature, link=_LINKED, abi="c")
+
+
+_start = _foreign("start", types.void(_POINTER, _POINTER, types.uint64))
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _address(_: object, stream: Any) -> tuple[Any, Any]:
+    return _POINTER(stream), lambda context, builder, signature, values: values[0]
+
+
+@extending.intrinsic  # type: ignore[untyped-decorator]
+def _copy(_: object, streams: Any) -> tuple[Any, Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        copy = cgutils.alloca_once_value(builder, values[0])
+        return builder.bitcast(copy, ir.IntType(64).as_pointer())
+
+    return _POINTER(streams), emit
+
+
+def _started(stream: Any, streams: Any, index: Any) -> None:
+    _start(_address(stream), _copy(streams), index)
+
+
+@extending.type_callable(operator.getitem)  # type: ignore[untyped-decorator]
+def _type_index(_: object) -> Any:
+    def typed(streams: Any, index: Any) -> Any:
+        return STREAM if streams == STREAMS and isinstance(index, types.Integer) else None
+
+    return typed
+
+
+@extending.lower_builtin(operator.getitem, StreamsType, types.Integer)  # type: ignore[untyped-decorator]
+def _index(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    stream = cgutils.alloca_once(builder, ir.IntType(64), _RNG_WORDS)
+    context.compile_internal(
+        builder, _started, types.void(STREAM, *signature.args), [stream, *values]
+    )
+    return stream
+
+
+@extending.lower_builtin("static_getitem", StreamsType, types.IntegerLiteral)  # type: ignore[untyped-decorator]
+def _constant_index(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    index = ir.IntType(64)(values[1] % 2**64)
+    return _index(context, builder, STREAM(STREAMS, types.uint64), [values[0], index])
+
+
+@extending.infer_getattr
+class _StreamsAttributes(AttributeTemplate):  # type: ignore[misc]
+    key = StreamsType
+
+    @bound_function("gpugauss.generator")  # type: ignore[untyped-decorator]
+    def resolve_generator(self, streams: Any, arguments: Any, keywords: Any) -> Any:
+        return STREAM(types.uint64)
+
+
+extending.lower_builtin("gpugauss.generator", StreamsType, types.Integer)(_index)
+
+
+def _draw(kind: _methods.Kind) -> Any:
+    draw = _foreign("_".join(kind), getattr(types, kind[1])(_POINTER))
+    return extending.register_jitable(lambda stream: draw(_address(stream)))
+
+
+_overload = functools.partial(extending.overload_method, StreamType, prefer_literal=True)
+_methods.register(
+    _overload, extending.register_jitable, {kind: _draw(kind) for kind in _methods.KINDS}
+)

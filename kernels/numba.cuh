@@ -1,0 +1,18 @@
+// The in-kernel API as C functions, which Numba's kernels call. Link-time optimisation inlines them.
+#pragma once
+#include "gpugauss.cuh"
+
+extern "C" {
+
+__device__ void gpugauss_start(gpugauss::Rng* rng, const gpugauss::Streams* streams,
+                               gpugauss::u64 index) {
+  *rng = (*streams)[index];
+}
+
+__device__ float gpugauss_normal_float32(gpugauss::Rng* rng) { return rng->normal<float>(); }
+__device__ double gpugauss_normal_float64(gpugauss::Rng* rng) { return rng->normal<double>(); }
+__device__ float gpugauss_uniform_float32(gpugauss::Rng* rng) { return rng->uniform<float>(); }
+__device__ double gpugauss_uniform_float64(gpugauss::Rng* rng) { return rng->uniform<double>(); }
+__device__ gpugauss::u64 gpugauss_raw_uint64(gpugauss::Rng* rng) { return rng->raw(); }
+
+}
