@@ -108,6 +108,14 @@ def test_numbers_and_arrays_for_parameters_give_the_same_bits(dtype):
         assert_same(mixed[place::5], alone[place::5])
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_numbers_and_arrays_give_the_same_bits(dtype):
+    generator, expected = rng(), rng().normal(np.full(3001, 2 + 2j), 1.7, dtype=dtype)
+    parts = [np.array(generator.normal(2 + 2j, 1.7, n, dtype=dtype), dtype) for n in (None, 3000)]
+    assert_same(np.hstack(parts), expected)
+    assert_same(rng().standard_normal(99, dtype), rng().normal(np.zeros(99), dtype=dtype))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_every_16_bit_value_in_place(dtype):
     x = np.arange(1 << 16, dtype=np.uint16).view(dtype)

@@ -68,6 +68,7 @@ class QuickCpuDrawer(Drawer):
             if out is None:
                 if size is None:
                     distribution, shape, count = request(make, 1, dtype, *options)
+                    count = 0 if distribution.is_complex else 1
                 elif type(size) is int or (type(size) is tuple and are_ints(map(type, size))):
                     distribution, shape, count = request(make, size, dtype, *options)
             elif size is dtype is None:
@@ -82,7 +83,7 @@ class QuickCpuDrawer(Drawer):
         if count and count * (method := distribution.method).words <= LEAST_DIRECT_WORDS:
             in_place = out is not None and bool(given) and given[0] is out
             if not given:
-                direct = self.backend.engine.direct(distribution, (), False)
+                direct = self.backend.engine.direct(distribution, distribution.defaults, False)
             elif found := numbers(distribution, given, in_place, self.backend):
                 direct = self.backend.engine.direct(distribution, found, in_place)
         if not direct:

@@ -65,10 +65,11 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
         def into_out(rng: Any, loc: Any, scale: Any, size: Any, out: Any) -> Any:
             for index in np.ndindex(out.shape):
                 out[index] = one(rng, loc, scale)
-            return out
 
         def into_new(rng: Any, loc: Any, scale: Any, size: Any, out: Any) -> Any:
-            return into(rng, loc, scale, None, np.empty(size, number))
+            new = np.empty(size, number)
+            into(rng, loc, scale, None, new)
+            return new
 
         into = jitable(into_out)
         return into if not _is_none(out) else jitable(scalar if _is_none(size) else into_new)
@@ -78,7 +79,8 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
             fill = filler((name, _real(dtype, out)), False, size, out)
 
             def method(rng: Any, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
-                return fill(rng, 0, 1, size, out)
+                made = fill(rng, 0, 1, size, out)  # In a kernel, it could not return `out`.
+                return made if out is None else out
 
             return method
 
@@ -109,7 +111,8 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
             dtype: Any = None,
             out: Any = None,
         ) -> Any:
-            return fill(rng, loc, scale, size, out)
+            made = fill(rng, loc, scale, size, out)
+            return made if out is None else out
 
         return method
 

@@ -28,6 +28,7 @@ _NARROWEST_IN_FLOAT32 = 2.0**-5  # In a narrower interval, float32 probabilities
 _TRANSFORMS = {  # by a distribution's transform, and whether its first parameter is the output
     ("Identity", False): "plain",
     ("Affine", False): "affine",
+    ("ComplexAffine", False): "affine",
     ("Affine", True): "inplace",
     ("Truncated", False): "truncated",
 }
@@ -49,6 +50,9 @@ def _centre(
     is_served = ~interval.is_narrower(least) & (interval.a < _truncated.TAIL_FROM)
     masses, step = _truncated.masses(interval.a, interval.b), interval.sign * interval.scale
     return is_served, (interval.sign, *masses, interval.loc, step, *interval.ends)
+
+
+_centre_of_numbers = functools.lru_cache(maxsize=256)(_centre)
 
 
 class _Direct:
@@ -80,15 +84,21 @@ def _direct(
     if transform is None or (distribution.dtype == FLOAT16 and not machine.CONVERTS_FLOAT16):
         return None
     if transform == "truncated":
-        is_served, parameters = _centre(distribution, *parameters)
+        is_served, parameters = _centre_of_numbers(distribution, *parameters)
         if not is_served:
             return None
-    return _Direct(_recipe(distribution.method, transform, distribution.dtype), parameters)
+    if distribution.is_complex:
+        real, imaginary, scale = parameters
+        if real != imaginary:
+            return None
+        parameters = real, distribution.working.type(scale) * math.sqrt(0.5)
+    return _Direct(_recipe(distribution.method, transform, distribution.value_dtype), parameters)
 
 
 def _truncated_values(distribution: Distribution, words: HostArray, *parameters: Any) -> HostArray:
     """Give each element the bits that it would get from plain numbers for parameters."""
-    is_served, given = _centre(distribution, *parameters)
+    are_numbers = all(type(parameter) is float for parameter in parameters)
+    is_served, given = (_centre_of_numbers if are_numbers else _centre)(distribution, *parameters)
     if not is_served.any():
         return distribution.reference(words, *parameters)
     steps = -(-words.size // STEP)
@@ -112,7 +122,7 @@ class CompiledEngine(Engine):
 
     def block_words(self, distribution: Distribution) -> int:
         method = distribution.method
-        size = (64 if distribution.transform == "Truncated" else 192) << 10
+        size = (96 if distribution.transform == "Truncated" else 192) << 10
         samples = size // method.dtype.itemsize
         return min(samples * method.words // method.samples, 1 << 20)
 
