@@ -1,6 +1,6 @@
 """The stream's definition in NumPy: from 64-bit words to samples.
 
-The CPU back end runs these functions, and the tests hold the kernels to them.
+The CPU runs these functions where Numba is missing, and the tests hold all tuned code to them.
 
 >>> import numpy as np
 >>> from gpugauss import reference

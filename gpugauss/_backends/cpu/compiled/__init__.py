@@ -1,1 +1,1 @@
-"""The CPU path that Numba compiles. Nothing else in the package imports Numba at its top."""
+"""The CPU path that Numba compiles. It is imported at the first draw on the CPU."""
