@@ -25,6 +25,7 @@ GROUPS = (
     "in_kernel",
     "cpu",
     "in_numba",
+    "in_torch",
     "family",
     "scale",
     "quality",

@@ -21,7 +21,7 @@ SPOT, STRIKE, RATE, YEARS, STEPS = 100.0, 110.0, 0.03, 1.0, 128
 VARIANCE, REVERSION, VOLATILITY, CORRELATION = 0.04, 3.0, 0.4, -0.7
 
 
-@numba.njit(parallel=True)  # type: ignore[untyped-decorator]
+@numba.njit(parallel=True)
 def payoffs(streams: Any, correlation: float, out: Array) -> None:
     dt, apart = YEARS / STEPS, math.sqrt(1 - correlation**2)
     for path in numba.prange(len(out)):

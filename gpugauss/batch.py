@@ -12,6 +12,7 @@ from gpugauss._draw.draw import Drawer, OnDevice
 from gpugauss._sequence import claims, state
 from gpugauss._sequence.cursor import BatchCursor, Position
 from gpugauss._sequence.pcg import PcgState
+from gpugauss._util import dynamo
 from gpugauss.typing import Array, Device, Seed
 
 
@@ -27,6 +28,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array]):
 
     _drawer: Drawer
 
+    @dynamo.untraced
     def __init__(self, seeds: Iterable[Seed], *, device: Device = "auto") -> None:
         listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
         if not isinstance(listed, Iterable):
@@ -46,6 +48,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array]):
         return f"BatchGenerator({len(self)} seeds, device={self.device!r})"
 
     @property
+    @dynamo.untraced
     def state(self) -> dict[str, Any]:
         """A JSON-ready dict with a `Generator.state` for each row. Assign it to go back there.
 
@@ -61,6 +64,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array]):
         return {"version": state.VERSION, "rows": rows}
 
     @state.setter
+    @dynamo.untraced
     def state(self, saved: dict[str, Any]) -> None:
         positions = state.load_rows(saved)
         seeds = b"".join(position.pcg.packed for position in positions)

@@ -17,7 +17,7 @@ from gpugauss._draw.draw import Drawer, OnDevice
 from gpugauss._sequence import claims, state
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._util import dtypes, forks
+from gpugauss._util import dtypes, dynamo, forks
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
 from gpugauss.typing import Device, Dtype, MethodName, Parameter, Seed, Size
@@ -42,6 +42,7 @@ class Generator(
 
     _drawer: Drawer
 
+    @dynamo.untraced
     def __init__(
         self, seed: Seed = None, *, device: Device = "auto", capturable: bool = False
     ) -> None:
@@ -57,7 +58,7 @@ class Generator(
         capturable: bool,
     ) -> Self:
         self._sequence, self._capturable = sequence, capturable
-        self._drawer = _draw.drawer(request, backend, position, capturable)
+        self._drawer = _draw.drawer(request, backend, _draw.cursor(backend, position, capturable))
         return self
 
     def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
@@ -75,6 +76,7 @@ class Generator(
     def __repr__(self) -> str:
         return f"Generator(device={self.device!r}{', capturable=True' * self._capturable})"
 
+    @dynamo.untraced
     def lazy_normal(
         self,
         loc: Parameter | complex = 0.0,
@@ -93,6 +95,7 @@ class Generator(
         """
         return lazy.reserve(self._drawer, loc, scale, size, dtype, method, terms)
 
+    @dynamo.untraced
     def streams(self) -> Streams[Self]:
         """Take four words, and return independent streams for the threads of your own kernel.
 
@@ -101,6 +104,7 @@ class Generator(
         """
         return thread_streams.derive(self)
 
+    @dynamo.untraced
     def advance(self, words: int) -> Self:
         """Skip `words` words of the stream, or go back if negative. Any spare sample is dropped.
 
@@ -110,6 +114,7 @@ class Generator(
         self._drawer.cursor.advance(dtypes.integer(words, "words"))
         return self
 
+    @dynamo.untraced
     def spawn(self, n_children: int) -> list[Self]:
         """Return independent generators, by `SeedSequence.spawn`. This one does not move.
 
@@ -132,6 +137,7 @@ class Generator(
             claim_of = self._drawer.cursor.claim.of_child
             return [(child, claim_of(child.spawn_key[-1])) for child in self._sequence.spawn(count)]
 
+    @dynamo.untraced
     def to_numpy(self) -> np.random.Generator:
         """Spawn a child as a NumPy generator, for SciPy and the distributions that we lack.
 
@@ -145,6 +151,7 @@ class Generator(
         return np.random.Generator(np.random.PCG64DXSM(sequence))
 
     @property
+    @dynamo.untraced
     def state(self) -> dict[str, Any]:
         """The position and what `spawn` needs, as a JSON-ready dict. Assign it to go back there.
 
@@ -157,6 +164,7 @@ class Generator(
         return state.dump(self._drawer.cursor.tell(), self._sequence)
 
     @state.setter
+    @dynamo.untraced
     def state(self, saved: dict[str, Any]) -> None:
         position, sequence = state.load(saved)
         self._drawer.cursor.seek(position)

@@ -22,7 +22,7 @@ from gpugauss._draw.indexing import select
 from gpugauss._sequence import state
 from gpugauss._sequence.cursor import position_after
 from gpugauss._sequence.span import Span
-from gpugauss._util import dtypes, extras
+from gpugauss._util import dtypes, dynamo, extras
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 from gpugauss.typing import Array
 
@@ -122,6 +122,7 @@ class LazyArray:
     def __getitem__(self, key: Any) -> Array:
         return self.read(key)[()]
 
+    @dynamo.untraced
     def read(self, key: Any = ..., out: HostArray | None = None) -> Array:
         """Return `self[key]`, written to the NumPy array `out` if one is given.
 

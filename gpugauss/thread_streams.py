@@ -8,7 +8,7 @@ import numpy as np
 from gpugauss._draw.draw import Drawer
 from gpugauss._sequence.cursor import Cursor, Root
 from gpugauss._sequence.pcg import JUMPED_STEPS, PcgState
-from gpugauss._util import dtypes
+from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import AnyArray
 from gpugauss.typing import Device
 
@@ -46,6 +46,7 @@ class Streams(Generic[G]):
     def __init__(self, *_: object) -> None:
         raise TypeError("Streams come from Generator.streams(), and cannot be made directly")
 
+    @dynamo.untraced
     def generator(self, index: int, *, device: Device | None = None) -> G:
         """Return a generator that replays the draws of `streams[index]` in a kernel.
 

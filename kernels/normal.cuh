@@ -12,6 +12,13 @@ struct Affine {
 };
 
 template <class Element, class Real = Working<Element>>
+struct SignedAffine {
+  Real loc, alpha;
+  GPUGAUSS_INLINE SignedAffine(Real loc, Real alpha) : loc(loc), alpha(alpha) {}
+  GPUGAUSS_INLINE Real operator()(Real z, u32) const { return fma(alpha, z, loc); }
+};
+
+template <class Element, class Real = Working<Element>>
 struct ComplexAffine {
   Real real, imaginary, scale;
   GPUGAUSS_INLINE ComplexAffine(Real real, Real imaginary, Real scale)

@@ -72,8 +72,10 @@ def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, c
     assert "broken failed in cpu: row" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("group", ["cpu", "in_numba"])
-def test_the_compiled_paths_rows_run(tmp_path, monkeypatch, group):
+@pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch"])
+def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
+    if group == "in_torch":
+        pytest.importorskip("torch")
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
     races = list(runner.measure(Setup(False, tmp_path, shrink=12), [group]))
-    assert len(races) >= 3 and [race["failed"] for race in races if race["failed"]] == []
+    assert len(races) >= 3 and [race["failed"] for race in races if race.get("failed")] == []

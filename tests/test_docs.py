@@ -42,6 +42,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_docstrings(name, monkeypatch):
+    if name.startswith("gpugauss.torch"):
+        pytest.importorskip("torch")
     monkeypatch.setattr(detect, "driver_version", lambda: None)
     result = doctest.testmod(
         importlib.import_module(name), extraglobs={"gpugauss": gpugauss, "np": np}
@@ -73,6 +75,8 @@ def test_every_public_name_has_an_example():
     ids=lambda p: p.name,
 )
 def test_python_examples(page):
+    if page.name == "torch.md":
+        pytest.importorskip("torch")
     run_page(page)
 
 

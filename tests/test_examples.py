@@ -74,3 +74,9 @@ def test_heston():
     for correlation, agrees in (heston.CORRELATION, True), (-0.4, False):
         price, error = heston.monte_carlo(200_000, 1, correlation)
         assert (abs(price - heston.closed_form()) < 3.3 * error) == agrees
+
+
+def test_zeroth_order():
+    pytest.importorskip("torch")
+    train = runpy.run_path(Path(__file__).parents[1] / "examples/zeroth_order.py")["train"]
+    assert train(500, "cpu") < 1e-5 and train(50, "cpu", remakes_the_direction=False) > 0.5

@@ -335,3 +335,22 @@ def test_a_tensor_on_the_null_stream_leaves_a_blocking_capture_whole(cuda, torch
         refused(rng, RuntimeError, "outside the graph"),
     ):
         rng.standard_normal(out=tensor)
+
+
+def test_a_parameter_that_requires_grad_is_refused(machine):
+    torch = pytest.importorskip("torch")
+    rng, loc = machine.rng(1), torch.ones(2, requires_grad=True)
+    for draw in rng.normal, rng.lazy_normal, lambda x: rng.multivariate_normal(x, np.eye(2)):
+        with refused(rng, ValueError, r"requires grad.*write loc \+ scale \* z"):
+            draw(loc)
+    with torch.no_grad():
+        assert_same(rng.normal(loc), machine.rng(1).normal([1, 1]))
+    assert gpugauss.check(loc).samples == 2
+
+
+def test_a_jax_tracer_is_called_one(machine):
+    jax = pytest.importorskip("jax")
+    rng = machine.rng(1)
+    for use in rng.normal, lambda x: rng.standard_normal(out=x), gpugauss.check:
+        with refused(rng, TypeError, "is a JAX tracer"):
+            jax.jit(lambda x, use=use: use(x))(np.ones(3))

@@ -39,6 +39,7 @@ def fills():
         )
         for method in METHODS:
             yield f"{method} {dtype}", normal.shifted(dtype, method, None), HOST_START, Layout(True)
+        yield f"signed {dtype}", normal.signed(dtype), HOST_START, Layout(True, in_place=True)
         yield f"uniform {dtype}", uniform.interval(dtype), HOST_START, Layout(True)
         yield f"lognormal {dtype}", lognormal.lognormal(dtype), HOST_START, Layout(True)
         yield f"truncated {dtype}", truncated.truncated(dtype), HOST_START, Layout()

@@ -13,7 +13,7 @@ from gpugauss.typing import Device
 
 @functools.cache
 def _warn_once(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=5)
+    warnings.warn(message, RuntimeWarning, stacklevel=6)
 
 
 def named(request: Device) -> str:

@@ -194,6 +194,7 @@ def _of_chunked(array: Any, law: tuple[Any, Any], progress: Progress) -> Survey:
 
 
 def of_array(samples: Any, loc: Any, scale: Any, progress: Progress) -> Survey:
+    arrays.refuse_tracer(samples, "samples")
     if isinstance(samples, LazyArray):
         return _of_lazy(samples, (loc, scale), progress)
     if not tensors.is_tensor(samples) and all(

@@ -16,7 +16,7 @@ from gpugauss import reference
 from gpugauss._distributions import covariance
 from gpugauss._distributions.base import Distribution, Draws, factory
 from gpugauss._sequence.methods import BOX_MULLER
-from gpugauss._util import dtypes
+from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import Dtype, HostArray
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference._distributions import ORDERED_SUM_LIMIT
@@ -81,7 +81,7 @@ def _moments(
         if check_valid == "raise":
             raise ValueError(message)
         if check_valid == "warn":
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
     return Moments(_rounded(mean, dtype, "mean"), factor)
 
 
@@ -115,6 +115,7 @@ class MultivariateDraws(Draws):
                             tol: float | None = None, *, factor: Parameter | None = None,
                             dtype: RealDtype = None, out: Out) -> Out: ...
     # fmt: on
+    @dynamo.untraced
     def multivariate_normal(
         self,
         mean: Parameter,

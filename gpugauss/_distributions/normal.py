@@ -3,7 +3,7 @@
 from typing import Any, Generic, TypeVar, overload
 
 from gpugauss import reference
-from gpugauss._distributions.base import Distribution, Draws, factory, fitting, not_negative
+from gpugauss._distributions.base import Distribution, Draws, factory, finite, fitting, not_negative
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes
 from gpugauss.typing import (
@@ -45,6 +45,15 @@ def shifted(dtype: object, method: object = "box-muller", terms: object = None) 
 def standard(dtype: object, method: object = "box-muller", terms: object = None) -> Distribution:
     general = shifted(dtype, method, terms)
     return general if general.is_complex else Distribution(general.method, general.dtype)
+
+
+@factory
+def signed(dtype: object) -> Distribution:
+    """loc + alpha * z, where alpha may be negative, so that noise can be taken back."""
+    chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("loc", "alpha")
+    method, rules = methods.BOX_MULLER[dtypes.working(chosen)], fitting(chosen, *names)
+    form = reference.normal, "SignedAffine", "normal.cuh"
+    return Distribution(method, chosen, *form, names=names, rules=(finite("alpha"), *rules))
 
 
 class NormalDraws(Draws, Generic[Real, Complex]):

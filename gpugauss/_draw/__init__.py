@@ -9,10 +9,15 @@ from gpugauss._draw.quick_cuda import QuickCudaDrawer
 from gpugauss._sequence.cursor import Cursor, Position
 
 
-def drawer(request: str, backend: Backend, position: Position, capturable: bool) -> Drawer:
-    """Return the drawer of a generator with one seed."""
-    if not isinstance(backend, CudaBackend):
-        return QuickCpuDrawer(request, backend, Cursor(position))
-    if capturable:
-        return Drawer(request, backend, DeviceCursor(backend, position))
-    return QuickCudaDrawer(request, backend, Cursor(position))
+def cursor(backend: Backend, position: Position, capturable: bool) -> Cursor:
+    if capturable and isinstance(backend, CudaBackend):
+        return DeviceCursor(backend, position)
+    return Cursor(position)
+
+
+def drawer(request: str, backend: Backend, cursor: Cursor) -> Drawer:
+    """Return the quickest drawer for this pair."""
+    if not cursor.is_plain:
+        return Drawer(request, backend, cursor)
+    quick = QuickCudaDrawer if isinstance(backend, CudaBackend) else QuickCpuDrawer
+    return quick(request, backend, cursor)

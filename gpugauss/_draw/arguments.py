@@ -11,7 +11,7 @@ import numpy as np
 from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions.base import Distribution, Rule
 from gpugauss._draw import arrays
-from gpugauss._util import dtypes
+from gpugauss._util import dtypes, tensors
 from gpugauss._util.dtypes import Shape
 
 Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
@@ -55,6 +55,8 @@ def number_array(value: object, name: str, backend: Backend, complex_ok: bool = 
     """View a number, a nested list or an array as an array of numbers."""
     if (ma := sys.modules.get("numpy.ma")) and _hides_values(value, ma):
         raise TypeError(f"{name} is a masked array; fill its masked elements first")
+    if tensors.is_tensor(value):
+        tensors.require_constant(value, name)
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:
         try:

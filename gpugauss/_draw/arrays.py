@@ -27,6 +27,14 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
     return borrowed._replace(written=functools.partial(tensors.mark_written, tensor))
 
 
+def refuse_tracer(array: object, name: str) -> None:
+    if (jax := sys.modules.get("jax")) and isinstance(array, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is a JAX tracer, which has no values; draw outside the traced function, and"
+            " pass the noise in"
+        )
+
+
 def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
@@ -37,6 +45,7 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
         return backend.borrow(array, name)
     if tensors.is_tensor(array):
         return _borrow_tensor(array, name, backend)
+    refuse_tracer(array, name)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
         # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
         is_bfloat16 = getattr(array, "dtype", None) == "bfloat16"

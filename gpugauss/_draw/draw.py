@@ -9,7 +9,7 @@ from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions.base import Distribution, Factory
 from gpugauss._draw import arguments, arrays
 from gpugauss._sequence.cursor import Cursor
-from gpugauss._util import dtypes
+from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 
 NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
@@ -84,7 +84,7 @@ class Drawer:
             return backend.to_host(array).item() if is_scalar else array
         return out
 
-    draw = draw_any  # A subclass may serve the commonest draws in fewer steps.
+    draw = dynamo.untraced(draw_any)  # A subclass may serve the commonest draws in fewer steps.
 
     def _operand(self, parameter: object, shape: Shape, out: AnyArray) -> Any:
         if type(parameter) is not Borrowed:

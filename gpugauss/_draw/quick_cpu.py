@@ -9,9 +9,9 @@ from gpugauss._backends.cpu.engine import Direct
 from gpugauss._distributions.base import Distribution, Factory
 from gpugauss._distributions.normal import shifted, standard
 from gpugauss._draw.draw import Drawer
-from gpugauss._draw.quick import are_ints, numbers, request
+from gpugauss._draw.quick import Writer, are_ints, numbers, request
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._util import tensors
+from gpugauss._util import dynamo, tensors
 from gpugauss._util.dtypes import AnyArray
 
 _MOST_AHEAD = 512  # scalars
@@ -49,6 +49,8 @@ class QuickCpuDrawer(Drawer):
         out: AnyArray,
         options: tuple[object, ...] = (),
     ) -> Any:
+        if dynamo.is_active():
+            return dynamo.outside(self.draw, make, given, size, dtype, out, options)
         if size is None and out is None:
             if not given:
                 if (scalars := self._scalars) and scalars.asked == (make, dtype, options):
@@ -100,3 +102,11 @@ class QuickCpuDrawer(Drawer):
             tensors.mark_written(out)
         direct.fill_run(memory, pcg.packed, first, count)
         return out
+
+
+def writer(
+    backend: CpuBackend, distribution: Distribution, parameters: tuple[float, ...], in_place: bool
+) -> tuple[Writer | None, int]:
+    """Return what fills a tensor's memory, if anything can now, and the most values for that."""
+    direct = backend.engine.direct(distribution, parameters, in_place)
+    return direct.fill_run if direct else None, LEAST_DIRECT_WORDS

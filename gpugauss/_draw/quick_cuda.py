@@ -8,10 +8,10 @@ from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.cuda.graphs import torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import BLOCK
-from gpugauss._distributions.base import Factory
+from gpugauss._distributions.base import Distribution, Factory
 from gpugauss._draw.draw import Drawer
-from gpugauss._draw.quick import are_ints, numbers, request
-from gpugauss._util import tensors
+from gpugauss._draw.quick import MOST_SAMPLES, Writer, are_ints, numbers, request
+from gpugauss._util import dynamo, tensors
 from gpugauss._util.dtypes import AnyArray
 
 _ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
@@ -38,6 +38,8 @@ class QuickCudaDrawer(Drawer):
         out: AnyArray,
         options: tuple[object, ...] = (),
     ) -> Any:
+        if dynamo.is_active():
+            return dynamo.outside(self.draw, make, given, size, dtype, out, options)
         gpu, cuda_stream, count, in_place = self.backend.gpu, None, 0, False
         is_capturing = gpu.handle_is_capturing
         try:
@@ -96,3 +98,23 @@ class QuickCudaDrawer(Drawer):
         kernel(grid, BLOCK, views, 0, cuda_stream)
         _idle.append(scratch)
         return out
+
+
+def writer(
+    backend: CudaBackend, distribution: Distribution, parameters: tuple[float, ...], in_place: bool
+) -> tuple[Writer | None, int]:
+    """Return what fills a tensor's memory, if anything can now, and the most values for that."""
+    gpu = backend.gpu
+    if gpu.forked or gpu.current_device() != gpu.index:
+        return None, 0
+    cuda_stream = gpu.foreign_stream(torch_stream(gpu.index))
+    if gpu.is_capturing(cuda_stream) is not False:
+        return None, 0
+
+    def write(address: int, state: bytes, first: int, count: int) -> None:
+        launch = backend.launcher.plan(distribution, count, first & 1, address & 15, in_place)
+        given = (address, *parameters[1:]) if in_place else parameters
+        argument = launch.form.pack(launch.head, state, first, address, *given)
+        launch.kernel(launch.grid, BLOCK, (np.void(argument),), 0, cuda_stream)
+
+    return write, MOST_SAMPLES

@@ -58,6 +58,7 @@ class Cursor:
     # Why a CUDA graph cannot hold its draws, if so.
     capture_refusal = "a replay would repeat its numbers; make the generator with capturable=True"
     rows: Shape = ()  # A batch puts an axis before every size.
+    is_plain = True  # whether `take` alone reserves an array's samples
     place: Place
     _undo: tuple[object, Place] | None  # the latest reservation, and the place before it
 
@@ -86,7 +87,7 @@ class Cursor:
         """Reserve samples, and return their span's first two fields."""
         with LOCK:
             pcg, kind, drawn = before = self.place
-            if kind is not method or drawn > _MOST_COUNTED:
+            if drawn and (kind is not method or drawn > _MOST_COUNTED):
                 position = position_after(pcg, kind, drawn)
                 pcg, drawn = (position.pcg, 1) if position.spare is method else (position.fresh, 0)
             start = pcg, drawn
@@ -121,6 +122,7 @@ class BatchCursor(Cursor):
     """
 
     capture_refusal = "a replay would repeat its numbers, and no batch is capturable"
+    is_plain = False
 
     def __init__(self, position: Position, seeds: HostArray) -> None:
         super().__init__(position)
@@ -129,3 +131,15 @@ class BatchCursor(Cursor):
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         span = self.reserve(method, math.prod(shape[1:]) * each)
         return Span(span.pcg, span.first, (0, *c_steps(shape[1:], each)), self.seeds)
+
+
+class PartCursor(Cursor):
+    """It stands at a part of a draw that has been reserved already."""
+
+    is_plain = False
+
+    def __init__(self, span: Span) -> None:
+        self._span, self._undo = span, None
+
+    def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
+        return self._span

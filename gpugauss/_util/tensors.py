@@ -57,6 +57,14 @@ def require_writable(tensor: Any) -> None:
         raise ValueError("out requires grad; fill it under torch.no_grad()")
 
 
+def require_constant(tensor: Any, name: str) -> None:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
+            f"{name} requires grad, and none would reach it; write loc + scale * z in PyTorch, with"
+            " z from gpugauss.torch.randn, or pass detach() if no gradient is meant"
+        )
+
+
 def is_plainly_writable(out: Any, device: int) -> bool:
     """Return whether `out` is a contiguous tensor on this GPU. Raise if it cannot be filled."""
     if not is_tensor(out):

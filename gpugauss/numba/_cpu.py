@@ -63,7 +63,7 @@ def _fields(streams: Streams[Any]) -> tuple[int, ...]:
     return *halves, pcg.stream_jumps().ctypes.data
 
 
-@unbox(StreamsType)  # type: ignore[untyped-decorator]
+@unbox(StreamsType)
 def _unbox(kind: Any, streams: Any, c: Any) -> Any:
     builder, api = c.builder, c.pyapi
     function = api.unserialize(api.serialize_object(_fields))
@@ -92,7 +92,7 @@ def _memory(builder: Any, stream: Any) -> Any:
     return builder.extract_value(stream, 1)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _new(_: object) -> tuple[Any, Any]:
     def emit(context: Any, builder: Any, *_: object) -> Any:
         stream = cgutils.create_struct_proxy(STREAM)(context, builder)

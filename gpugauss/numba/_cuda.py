@@ -59,7 +59,7 @@ class _StreamModel(core_models.PrimitiveModel):  # type: ignore[misc]
         raise TypingError("a device function cannot return a stream; pass one to it instead")
 
 
-@extending.typeof_impl.register(Streams)  # type: ignore[untyped-decorator]
+@extending.typeof_impl.register(Streams)
 def _type_of(streams: Streams[Any], _: object) -> Any:
     if not isinstance(streams, KernelStreams):
         raise TypeError("these streams are on the CPU; a kernel needs those of a GPU's generator")
@@ -73,12 +73,12 @@ def _foreign(name: str, signature: Any) -> Any:
 _start = _foreign("start", types.void(_POINTER, _POINTER, types.uint64))
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
+@extending.intrinsic
 def _address(_: object, stream: Any) -> tuple[Any, Any]:
     return _POINTER(stream), lambda context, builder, signature, values: values[0]
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
+@extending.intrinsic
 def _copy(_: object, streams: Any) -> tuple[Any, Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         copy = cgutils.alloca_once_value(builder, values[0])
@@ -91,7 +91,7 @@ def _started(stream: Any, streams: Any, index: Any) -> None:
     _start(_address(stream), _copy(streams), index)
 
 
-@extending.type_callable(operator.getitem)  # type: ignore[untyped-decorator]
+@extending.type_callable(operator.getitem)
 def _type_index(_: object) -> Any:
     def typed(streams: Any, index: Any) -> Any:
         return STREAM if streams == STREAMS and isinstance(index, types.Integer) else None
@@ -99,7 +99,7 @@ def _type_index(_: object) -> Any:
     return typed
 
 
-@extending.lower_builtin(operator.getitem, StreamsType, types.Integer)  # type: ignore[untyped-decorator]
+@extending.lower_builtin(operator.getitem, StreamsType, types.Integer)
 def _index(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     stream = cgutils.alloca_once(builder, ir.IntType(64), _RNG_WORDS)
     context.compile_internal(
@@ -108,7 +108,7 @@ def _index(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return stream
 
 
-@extending.lower_builtin("static_getitem", StreamsType, types.IntegerLiteral)  # type: ignore[untyped-decorator]
+@extending.lower_builtin("static_getitem", StreamsType, types.IntegerLiteral)
 def _constant_index(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     index = ir.IntType(64)(values[1] % 2**64)
     return _index(context, builder, STREAM(STREAMS, types.uint64), [values[0], index])
@@ -118,7 +118,7 @@ def _constant_index(context: Any, builder: Any, signature: Any, values: Any) -> 
 class _StreamsAttributes(AttributeTemplate):  # type: ignore[misc]
     key = StreamsType
 
-    @bound_function("gpugauss.generator")  # type: ignore[untyped-decorator]
+    @bound_function("gpugauss.generator")
     def resolve_generator(self, streams: Any, arguments: Any, keywords: Any) -> Any:
         return STREAM(types.uint64)
 

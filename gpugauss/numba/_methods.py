@@ -89,7 +89,7 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
     overload("standard_normal")(plain("normal"))
     overload("random")(plain("uniform"))
 
-    @overload("normal")  # type: ignore[untyped-decorator]
+    @overload("normal")
     def normal(
         rng: Any,
         loc: Any = 0.0,
@@ -116,7 +116,7 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
 
         return method
 
-    @overload("random_raw")  # type: ignore[untyped-decorator]
+    @overload("random_raw")
     def random_raw(rng: Any, size: Any = None) -> Any:
         fill = filler(("raw", "uint64"), False, size, None)
 

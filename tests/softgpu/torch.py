@@ -10,7 +10,7 @@ _state = SimpleNamespace(stream=cupy.cuda.Stream.null, grad=True, graph=None)
 
 
 class dtype:
-    __module__ = "torch"
+    __module__, is_complex = "torch", False
 
     def __init__(self, name):
         self.name = name
@@ -68,6 +68,11 @@ class Tensor:
         return False
 
     is_neg = is_conj
+
+    is_complex, is_cpu, is_meta = is_conj, False, False
+
+    def detach(self):
+        return self
 
     def t(self):
         return Tensor(self._array.T, self.dtype, self._storage)
@@ -137,11 +142,14 @@ def _current_stream(device=None):
     return SimpleNamespace(cuda_stream=handle, __cuda_stream__=lambda: (0, handle))
 
 
-def _increment_version(tensor):
-    tensor._version += 1
+def _increment_version(tensors):
+    for tensor in tensors if isinstance(tensors, list | tuple) else [tensors]:
+        tensor._version += 1
 
 
 _C = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: _state.stream.ptr)
+_C._dynamo = SimpleNamespace(eval_frame=SimpleNamespace(get_eval_frame_callback=lambda: None))
+_guards = SimpleNamespace(CompileContext=SimpleNamespace(try_get=lambda: None))
 autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=_increment_version))
 cuda = SimpleNamespace(
     CUDAGraph=CUDAGraph,

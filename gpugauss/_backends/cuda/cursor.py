@@ -31,6 +31,7 @@ class DeviceCursor(Cursor):
     """
 
     capture_refusal = ""
+    is_plain = False
 
     def __init__(self, backend: CudaBackend, position: Position) -> None:
         self._backend = backend

@@ -30,6 +30,7 @@ _TRANSFORMS = {  # by a distribution's transform, and whether its first paramete
     ("Affine", False): "affine",
     ("ComplexAffine", False): "affine",
     ("Affine", True): "inplace",
+    ("SignedAffine", True): "inplace",
     ("Truncated", False): "truncated",
 }
 

@@ -69,7 +69,7 @@ register_model(_Address)(models.PointerModel)
 ADDRESS = _Address()  # From Python: an integer, bytes, or a contiguous array that the caller holds.
 
 
-@unbox(_Address)  # type: ignore[untyped-decorator]
+@unbox(_Address)
 def _unbox_address(_: object, given: Any, c: Any) -> Any:
     builder, api = c.builder, c.pyapi
     address = cgutils.alloca_once_value(builder, I64(0))

@@ -35,7 +35,7 @@ def recipe(variant: loops.Variant, method: Method, size: int) -> bytes:
     return arithmetic.packed(power) + arithmetic.packed(total) + packed
 
 
-@numba.extending.register_jitable  # type: ignore[untyped-decorator]
+@numba.extending.register_jitable
 def _jump_sum(recipe: Any, groups: Any) -> Any:
     """Return g for so many groups, by squaring: g(m + n) = g(m) + a^m g(n)."""
     power, unit, total, left = pcg.load(recipe, 0), pcg.load(recipe, 1), pcg.wide(0), uint64(groups)

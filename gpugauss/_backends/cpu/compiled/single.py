@@ -71,7 +71,7 @@ _prepared = machine.compiled(
 )
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
     """Put a stream at the start of number `index`, by the table of `pcg.stream_jumps`."""
     total, left, place = pcg.wide(0), uint64(index), 0
@@ -85,7 +85,7 @@ def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
     stream[_NEXT], stream[_READY], stream[_SPARE_KIND] = _BLOCK, 0, 0
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def raw_uint64(stream: Any) -> Any:
     if stream[_NEXT] == _BLOCK:
         _prepared(stream, 1, 0)
@@ -94,12 +94,12 @@ def raw_uint64(stream: Any) -> Any:
     return uint64(stream[_WORDS + place])
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def uniform_float64(stream: Any) -> Any:
     return int64(raw_uint64(stream) >> uint64(11)) * 2.0**-53
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def uniform_float32(stream: Any) -> Any:
     if stream[_SPARE_KIND] == _UNIFORM_32:
         stream[_SPARE_KIND], half = 0, stream[_WORDS + stream[_NEXT] - 1] >> 32
@@ -108,7 +108,7 @@ def uniform_float32(stream: Any) -> Any:
     return float32(half >> 8 & 0xFFFFFF) * float32(2.0**-24)
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def normal_float32(stream: Any) -> Any:
     if stream[_SPARE_KIND] == _NORMAL_32:
         stream[_SPARE_KIND] = 0
@@ -120,7 +120,7 @@ def normal_float32(stream: Any) -> Any:
     return _float32_at(stream, 2 * (_SINGLE + place))
 
 
-@_inlined  # type: ignore[untyped-decorator]
+@_inlined
 def normal_float64(stream: Any) -> Any:
     if stream[_SPARE_KIND] == _NORMAL_64:
         stream[_SPARE_KIND] = 0

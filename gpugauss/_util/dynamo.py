@@ -1,0 +1,57 @@
+"""Keeping torch.compile out of our code. It would trace it as NumPy's, and fail or freeze it."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def run_when_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Do what `torch.compiler.assume_constant_result` does, without loading PyTorch."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@run_when_traced
+def is_active() -> bool:
+    """Return whether this call is traced, or is a graph break from which tracing would resume."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
+    # An old PyTorch does not say whether it would resume.
+    resumes = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
+    is_near = resumes() or torch._guards.CompileContext.try_get()
+    return bool(is_near) and not getattr(_this_thread, "is_outside", False)
+
+
+def _marked(function: Callable[..., Result], arguments: Any, keywords: Any) -> Result:
+    _this_thread.is_outside = True
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        _this_thread.is_outside = False
+
+
+def outside(function: Callable[..., Result], *arguments: object, **keywords: object) -> Result:
+    import torch
+
+    result: Result = torch.compiler.disable(_marked)(function, arguments, keywords)
+    return result
+
+
+def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make a function a graph break. The quickest paths write this test out instead."""
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if is_active():
+            return outside(function, *arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return call

@@ -1,0 +1,227 @@
+"""gpugauss.torch in eager code."""
+
+import contextlib
+import threading
+
+import pytest
+import torch
+from scipy import stats
+from torch._subclasses import FakeTensorMode
+from torch.utils.checkpoint import checkpoint
+
+import gpugauss
+import gpugauss.torch as gt
+from gpugauss.torch import _keys
+from tests.helpers import ks_accepts
+from tests.pytorch.helpers import assert_equal, keyed, seeded
+
+REAL = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(7)
+
+
+@contextlib.contextmanager
+def refused(error, match):
+    before = torch.get_rng_state()
+    with pytest.raises(error, match=match):
+        yield
+    assert_equal(torch.get_rng_state(), before)
+
+
+def test_known_answers():
+    torch.manual_seed(0)
+    assert gt.randn(3).tolist() == pytest.approx([0.832845, -0.123668, 0.073959], abs=1e-5)
+    assert gt.randn(2, dtype=torch.float64).tolist() == pytest.approx(
+        [-0.2757152363453823, 0.14901764536590503], abs=1e-14
+    )
+
+
+@pytest.mark.parametrize("dtype", REAL)
+@pytest.mark.parametrize("shape", [(), (0,), (5, 3), (301, 1001)])
+def test_each_call_draws_the_stream_of_its_key(machine, dtype, shape):
+    def empty():
+        return torch.empty(shape, dtype=dtype)
+
+    assert_equal(gt.randn(shape, dtype=dtype), keyed(7, 0).standard_normal(out=empty()))
+    assert_equal(gt.randn_like(empty()), keyed(7, 1).standard_normal(out=empty()))
+    assert_equal(gt.normal_(empty(), 1, 2), keyed(7, 2).normal(1, 2, out=empty()))
+    expected = keyed(7, 3).truncated_normal(0, 0.5, low=-2, high=2, out=empty())
+    assert_equal(gt.trunc_normal_(empty(), std=0.5), expected)
+    assert_equal(gt.add_noise_(empty().fill_(3), 0.5), keyed(7, 4).normal(3, 0.5, out=empty()))
+
+
+def test_strides_and_options_change_no_value():
+    like = torch.empty(2, 3, 4, 5).to(memory_format=torch.channels_last)
+    ours = gt.randn_like(like, requires_grad=True)
+    assert ours.stride() == like.stride() and ours.requires_grad and ours.is_leaf
+    assert_equal(ours.detach(), gt.randn(2, 3, 4, 5, generator=seeded(7)))
+    out = torch.empty(0, dtype=torch.float64)
+    assert gt.randn(size=(2, 3), out=out, generator=seeded(1)) is out
+    assert_equal(out, keyed(1).standard_normal((2, 3)))
+    with torch.inference_mode():
+        assert_equal(gt.randn([5], generator=seeded(1)), keyed(1).standard_normal(5, "f4"))
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_complex(dtype):
+    assert_equal(gt.randn(5, dtype=dtype), keyed(7).standard_normal(5, dtype))
+    ours = gt.normal_(torch.empty(5, dtype=dtype), 3, 2)
+    torch.testing.assert_close(ours, torch.as_tensor(keyed(7, 1).normal(3 + 3j, 2, 5, dtype=dtype)))
+
+
+def test_the_first_values_of_many_calls_are_normal():
+    assert ks_accepts([gt.randn(1).item() for _ in range(3000)], stats.norm.cdf)
+    repeating = [gt.randn(1, generator=seeded(call % 20)).item() for call in range(3000)]
+    assert not ks_accepts(repeating, stats.norm.cdf)
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_noise_on_a_list_is_one_stream_and_can_be_taken_back(machine, is_mixed):
+    tensors = [
+        torch.ones(3),
+        torch.ones(0),
+        torch.ones(300_001),
+        torch.nn.Parameter(torch.ones(2, 2)),
+    ]
+    tensors += [torch.ones(5, 3, dtype=torch.float64).T, torch.ones(4)] * is_mixed
+    assert gt.add_noise_(tensors, -0.25) is tensors
+    rng = keyed(7)
+    for tensor in tensors:
+        expected = 1 - 0.25 * rng.standard_normal(out=torch.empty_like(tensor.detach()))
+        torch.testing.assert_close(tensor.detach(), expected)
+    gt.add_noise_(iter(tensors), 0.25, seeded(7))
+    assert all(((tensor - 1).abs() < 1e-6).all() for tensor in tensors)
+
+
+def test_autograd_notices_a_write():
+    weight = torch.nn.Parameter(torch.ones(3))
+    loss = (weight * weight).sum()
+    gt.add_noise_([weight], 1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_fork_rng_and_threads():
+    with torch.random.fork_rng():
+        inside = gt.randn(5)
+    drawn = []
+    (thread := threading.Thread(target=lambda: drawn.append(gt.randn(5)))).start()
+    thread.join()
+    assert_equal(drawn[0], inside)
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpoint_recomputes_the_same_noise(use_reentrant):
+    x = torch.ones(5, requires_grad=True)
+    y = checkpoint(lambda x: x * gt.randn_like(x), x, use_reentrant=use_reentrant)
+    gt.randn(1)
+    y.sum().backward()
+    assert_equal(x.grad, y.detach())
+
+
+def test_a_data_loaders_workers_and_epochs_differ():
+    def epochs():
+        torch.manual_seed(1)
+        loader = torch.utils.data.DataLoader(
+            range(4),
+            num_workers=2,
+            collate_fn=lambda _: gt.randn(()).item(),
+            multiprocessing_context="fork",
+        )
+        return [*loader, *loader]
+
+    gt.randn(())
+    assert len(set(first := epochs())) == 8 and epochs() == first
+
+
+def test_a_row_equals_its_generator_alone(machine):
+    generators = [seeded(1), seeded(2), seeded(3)]
+    first, second = gt.randn(3, 5, generator=generators), torch.empty(3, 1, 7)
+    gt.trunc_normal_(second, generator=generators)
+    third = gt.add_noise_(torch.ones(3, 3), -1, generators)
+    for row, alone in enumerate(map(seeded, (1, 2, 3))):
+        assert_equal(first[row], gt.randn(5, generator=alone))
+        assert_equal(second[row], gt.trunc_normal_(torch.empty(1, 7), generator=alone))
+        assert_equal(third[row], gt.add_noise_(torch.ones(3), -1, alone))
+
+
+@pytest.mark.parametrize("capturable", [False, True])
+def test_our_generators_give_their_own_stream(machine, capturable):
+    before, rng = torch.get_rng_state(), machine.rng(5, capturable=capturable)
+    ours = torch.cat([gt.randn(3, generator=rng), gt.randn_like(torch.ones(4), generator=rng)])
+    expected = gpugauss.default_rng(5, device="cpu").standard_normal(7, "f4")
+    torch.testing.assert_close(ours, torch.as_tensor(expected))
+    batch = gpugauss.BatchGenerator([4, 5], device=machine.device)
+    assert_equal(gt.randn(2, 7, generator=batch)[1], expected)
+    assert_equal(torch.get_rng_state(), before)
+
+
+class GpuGenerator:
+    """What is used of a CUDA torch.Generator."""
+
+    device = torch.device("cuda")
+
+    def __init__(self, offset):
+        self.offset = offset
+
+    def initial_seed(self):
+        return 5
+
+    def get_offset(self):
+        return self.offset
+
+    def set_offset(self, offset):
+        self.offset = offset
+
+
+def test_a_gpus_generator_has_the_keys_of_a_cpus():
+    ours, theirs = GpuGenerator(0), seeded(5)
+    assert [_keys.next_key(ours) for _ in range(3)] == [_keys.next_key(theirs) for _ in range(3)]
+    far = GpuGenerator(4 * 4094)
+    assert len({_keys.next_key(far) for _ in range(4)} | {_keys.next_key(GpuGenerator(2**60))}) == 5
+
+
+def test_meta_and_fake_tensors_take_no_key():
+    before = torch.get_rng_state()
+    for context in torch.device("meta"), FakeTensorMode():
+        with context:
+            x = gt.randn(2, 3, dtype=torch.bfloat16)
+            y = gt.add_noise_(gt.trunc_normal_(gt.normal_(gt.randn_like(x.T))), 2)
+        assert (y.shape, y.dtype, y.untyped_storage().device.type) == ((3, 2), x.dtype, "meta")
+    assert_equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "match"),
+    [
+        (lambda x: gt.randn(3, dtype=torch.int32), TypeError, "not int32"),
+        (lambda x: gt.randn(3, generator=5), TypeError, "generator must be a torch.Generator"),
+        (
+            lambda x: gt.randn(3, 2, generator=[seeded(1)] * 2),
+            ValueError,
+            "2 generators, one a row",
+        ),
+        (lambda x: gt.randn(3, out=x, dtype=torch.half), TypeError, "out holds torch.float32"),
+        (lambda x: gt.normal_(x, std=-1), ValueError, "must not be negative"),
+        (lambda x: gt.normal_(x, x), TypeError, "mean must be one real number"),
+        (lambda x: gt.normal_(x, torch.ones((), requires_grad=True)), ValueError, "requires grad"),
+        (lambda x: gt.normal_(x.numpy()), TypeError, "fills tensors, not ndarray"),
+        (lambda x: gt.trunc_normal_(x, a=2, b=1), ValueError, "low must be below high"),
+        (lambda x: gt.trunc_normal_(x.to(torch.cfloat)), TypeError, "a truncated normal is real"),
+        (lambda x: gt.add_noise_(x, float("nan")), ValueError, "alpha must be finite"),
+        (lambda x: gt.add_noise_([x, x.long()]), TypeError, "not int64"),
+        (lambda x: gt.add_noise_([x, x.half()], 1e6), ValueError, "too large for float16"),
+        (lambda x: gt.add_noise_([x, x.expand(2, 3)]), ValueError, "overlaps itself"),
+        (lambda x: gt.add_noise_([x, x.to_sparse()]), TypeError, "dense tensor"),
+        (lambda x: torch.vmap(lambda row: row + gt.randn(()))(x), RuntimeError, "the same noise"),
+        (lambda x: torch.vmap(lambda _: gt.randn(1, generator=seeded(1)))(x), RuntimeError, "vmap"),
+    ],
+)
+def test_a_refused_call_changes_nothing(call, error, match):
+    x = torch.zeros(3)
+    with refused(error, match):
+        call(x)
+    assert not x.any()
