@@ -27,6 +27,7 @@ GROUPS = (
     "in_numba",
     "in_torch",
     "family",
+    "paths",
     "scale",
     "quality",
     "commands",

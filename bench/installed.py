@@ -1,5 +1,6 @@
 """Finding the peers. One that is not here is left out; one that is here and fails is an error."""
 
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -42,6 +43,14 @@ def require_curand() -> None:
         pathfinder.load_nvidia_dynamic_lib("curand")
     except pathfinder.DynamicLibNotFoundError:
         raise Absent("cuRAND is not installed; the extra 'bench' has it") from None
+
+
+def set_curand_dimensions(generator: int, count: int) -> None:
+    """CuPy does not offer this call."""
+    path = library("cuda.pathfinder").load_nvidia_dynamic_lib("curand").abs_path
+    call = ctypes.CDLL(path).curandSetQuasiRandomGeneratorDimensions
+    if status := call(ctypes.c_void_p(generator), count):
+        raise RuntimeError(f"cuRAND refused {count} dimensions, with status {status}")
 
 
 def cupy_random() -> Any:

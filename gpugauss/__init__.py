@@ -8,24 +8,28 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from gpugauss import reference
     from gpugauss._backends.cuda.source import device_source, get_include
     from gpugauss._check import check
     from gpugauss.batch import BatchGenerator
+    from gpugauss.brownian import BrownianMotion
     from gpugauss.generator import Generator, default_rng
     from gpugauss.lazy import LazyArray
     from gpugauss.quality.report import Report, Result
+    from gpugauss.sobol import Sobol
     from gpugauss.thread_streams import Streams
 
 __all__ = [
     "BatchGenerator",
+    "BrownianMotion",
     "Generator",
     "LazyArray",
     "Report",
     "Result",
+    "Sobol",
     "Streams",
     "check",
     "default_rng",
@@ -37,10 +41,12 @@ __all__ = [
 # Names load on first use, so that `gpugauss --help` does not wait for NumPy.
 _MODULES = {
     "BatchGenerator": "batch",
+    "BrownianMotion": "brownian",
     "Generator": "generator",
     "LazyArray": "lazy",
     "Report": "quality.report",
     "Result": "quality.report",
+    "Sobol": "sobol",
     "Streams": "thread_streams",
     "check": "_check",
     "default_rng": "generator",

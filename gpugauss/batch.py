@@ -13,10 +13,11 @@ from gpugauss._sequence import claims, state
 from gpugauss._sequence.cursor import BatchCursor, Position
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._util import dynamo
+from gpugauss.brownian import MotionDraws
 from gpugauss.typing import Array, Device, Seed
 
 
-class BatchGenerator(OnDevice, NormalDraws[Array, Array]):
+class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
     """One generator a seed, all drawn in one launch.
 
     `standard_normal` and `normal` return shape `(len(seeds), *size)`. Row i is what

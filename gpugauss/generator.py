@@ -11,6 +11,7 @@ from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.lognormal import LognormalDraws
 from gpugauss._distributions.multivariate import MultivariateDraws
 from gpugauss._distributions.normal import NormalDraws
+from gpugauss._distributions.paths import PathDraws
 from gpugauss._distributions.truncated import TruncatedDraws
 from gpugauss._distributions.uniform import UniformDraws
 from gpugauss._draw.draw import Drawer, OnDevice
@@ -18,6 +19,7 @@ from gpugauss._sequence import claims, state
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._util import dtypes, dynamo, forks
+from gpugauss.brownian import MotionDraws
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
 from gpugauss.typing import Device, Dtype, MethodName, Parameter, Seed, Size
@@ -30,6 +32,8 @@ class Generator(
     TruncatedDraws,
     MultivariateDraws,
     UniformDraws,
+    PathDraws,
+    MotionDraws,
 ):
     """A position in one seed's sequence of samples. Threads may share it.
 

@@ -41,6 +41,7 @@ Number: TypeAlias = float | np.integer[Any] | np.floating[Any]
 Parameter: TypeAlias = (
     SupportsFloat | SupportsArray | SharedArray | list[Any] | tuple[Any, ...] | range
 )
+Time: TypeAlias = SupportsFloat  # a number, or an array with no axes
 Size: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Seed: TypeAlias = (
     int | np.integer[Any] | Sequence[int] | NDArray[Any] | np.random.SeedSequence | None

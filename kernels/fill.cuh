@@ -1,12 +1,13 @@
 // The one fill loop, for every method, distribution, dtype and layout.
 //
 // Each run is cut into segments, and a team of threads fills a segment in rounds. In a round each
-// thread stores one vector, so stores coalesce, and its LCG then leaps over the others' words. The
+// thread stores one vector, so stores coalesce, and its words then leap over the others'. The
 // head of a run, up to the first aligned address, and its last partial round go element by element.
 #pragma once
 #include "method.cuh"
 #include "operands.cuh"
 #include "origins.cuh"
+#include "sobol.cuh"
 #include "transform.cuh"
 
 namespace gpugauss {
@@ -85,7 +86,7 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
   } else if constexpr (!Out::kMayShift) {
     segment = blockIdx.x;  // the same, but known to be the same for the whole block
   }
-  Start start = origin.start(run, plan.tables.multiplier);
+  auto start = origin.start(run, plan.tables.multiplier);
   u64 base = run * plan.length;
 
   // The head ends on a group of the stream and, but for a shift, on an aligned address: that of a
@@ -103,17 +104,15 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
 
   const Transform transform = Transform(parameters.value...);
   auto seek = [&](i64 index) {
-    Lcg lcg = start.lcg;
-    lcg.jump(jump_sum(plan.tables.jumps, (start.first + index) / kGroup, Method::kWords));
-    return lcg;
+    return start.words_at(plan.tables, (start.first + index) / kGroup, Method::kWords);
   };
   // Fills what lies in [0, end) of the vector at `index`.
-  auto fill_edge = [&](Lcg lcg, i64 index, i64 end) {
+  auto fill_edge = [&](auto words, i64 index, i64 end) {
     end = min(end, index + kVector);
 #pragma unroll 1
     for (; index < end; index += kGroup) {
       Sample group[kGroup];
-      method.generate(lcg, context, group);
+      method.generate(words, context, group);
 #pragma unroll
       for (int j = 0; j < kGroup; ++j) {
         if (index + j < 0 || index + j >= end) continue;
@@ -136,16 +135,16 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
   u64 begin = head + segment * plan.rounds * stride;
   if (begin + offset >= plan.length) return;
   u32 rounds = min(plan.rounds, ((plan.length - begin) >> team_bits) / kVector);
-  Lcg lcg = seek(begin + offset);
-  U128 leap_increment = mad128<true>(lcg.increment, plan.leap_sum, {});
+  auto words = seek(begin + offset);
+  auto leap = words.leap_of(stride / kGroup * Method::kWords, plan.leap_power, plan.leap_sum);
   u64 index = base + begin + offset;
   auto spot = grid.locate(index);
 #pragma unroll kUnroll
   for (u32 left = rounds; left; --left, index += stride, grid.template move<true>(spot)) {
     // Loading first lets the wait for memory pass while the samples are made.
     [&](const auto&... loaded) {
-      Lcg here = lcg;
-      lcg.state = mad128<true>(lcg.state, plan.leap_power, leap_increment);
+      auto here = words;
+      words.leap(leap);
       Sample samples[kVector];
       method.generate(here, context, samples);
       out.store(grid, spot, index, team, apply<kVaries, Real>(transform, samples, head, loaded...));
@@ -154,7 +153,7 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
   if constexpr (Out::kMayShift)
     if (team.shifted && rounds && team.is_last())
       out.data[index - stride + kVector - 1] = narrowed<typename Out::Element>(team.carry);
-  if (rounds < plan.rounds) fill_edge(lcg, index - base, plan.length);
+  if (rounds < plan.rounds) fill_edge(words, index - base, plan.length);
 }
 
 }  // namespace gpugauss

@@ -64,6 +64,13 @@ struct Lcg {
   GPUGAUSS_INLINE void jump(U128 sum) {
     state = mad128<true>(sub128(stepped(), state), sum, state);
   }
+
+  // The same move again and again, given the count of words m, a^m and g(m).
+  struct Leap { const U128& power; U128 increment; };
+  GPUGAUSS_INLINE Leap leap_of(u32, const U128& power, const U128& sum) const {
+    return {power, mad128<true>(increment, sum, {})};
+  }
+  GPUGAUSS_INLINE void leap(const Leap& by) { state = mad128<true>(state, by.power, by.increment); }
 };
 
 }  // namespace gpugauss

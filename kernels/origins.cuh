@@ -8,7 +8,17 @@ namespace gpugauss {
 struct PcgState { U128 state, increment; };
 
 // The run's first sample is the `first`-th that follows this state.
-struct Start { Lcg lcg; u64 first; };
+struct Start {
+  Lcg lcg;
+  u64 first;
+
+  // The words from a group on, where each group has so many.
+  GPUGAUSS_INLINE Lcg words_at(const Tables& tables, u64 group, u32 words) const {
+    Lcg moved = lcg;
+    moved.jump(jump_sum(tables.jumps, group, words));
+    return moved;
+  }
+};
 
 // An ordinary draw: one run, from a position passed by value.
 struct HostStart {

@@ -31,6 +31,15 @@ struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
   }
 };
 
+// One float a word, from 0 to 1 - 2^-24, for words whose leading bits alone are balanced.
+struct LeadingUniform : MethodTraits<float, 1, 1> {
+  template <class Words, int N>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&u)[N]) const {
+#pragma unroll
+    for (int j = 0; j < N; ++j) u[j] = times((float)(words.next().hi >> 8), 0x1p-24f);
+  }
+};
+
 // u = (w + 1/2) / 2^64: from 2^-65, to 1 by rounding. 1 - u is this of the complemented word.
 // The halves are converted apart because consumer GPUs are slow at 64-bit conversions.
 template <class Real>

@@ -21,6 +21,7 @@ from gpugauss._cli import timing
         ("in_kernel", 1),
         ("in_numba", 2),
         ("family", 10),
+        ("paths", 14),
         ("scale", 8),
         ("quality", 3),
     ],
@@ -72,7 +73,7 @@ def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, c
     assert "broken failed in cpu: row" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch"])
+@pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch", "paths"])
 def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
     if group == "in_torch":
         pytest.importorskip("torch")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import gpugauss
 from tests.helpers import ks_accepts
 
 
@@ -80,3 +81,17 @@ def test_zeroth_order():
     pytest.importorskip("torch")
     train = runpy.run_path(Path(__file__).parents[1] / "examples/zeroth_order.py")["train"]
     assert train(500, "cpu") < 1e-5 and train(50, "cpu", remakes_the_direction=False) > 0.5
+
+
+def test_asian():
+    asian = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/asian.py"))
+    found = asian.estimates(2**12, seed=1)
+    assert np.std(found["plain"]) > 15 * np.std(found["Sobol"])
+
+    # The geometric average is log-normal, which gives its price.
+    mean = np.log(asian.SPOT) + (asian.RATE - asian.VOLATILITY**2 / 2) * asian.TIMES.mean()
+    deviation = asian.VOLATILITY * np.minimum.outer(asian.TIMES, asian.TIMES).mean() ** 0.5
+    payoff = stats.lognorm(deviation, scale=np.exp(mean)).expect(lambda x: x - 100, lb=100, ub=400)
+    for rng, agrees in (gpugauss.Sobol(64, 1), True), (gpugauss.default_rng(1), False):
+        error = asian.price(rng, 2**14, is_geometric=True) - np.exp(-asian.RATE) * payoff
+        assert (abs(error) < 0.004) == agrees

@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[1]
 # Each may import only from those before it.
 LAYERS = """
     typing _util reference _sequence _distributions _backends _draw _files
-    thread_streams lazy generator batch quality _check numba torch __init__ _cli __main__
+    thread_streams lazy brownian generator batch sobol quality _check
+    numba torch __init__ _cli __main__
 """.split()  # noqa: SIM905
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from gpugauss._backends import matmul
+from gpugauss._backends import second_pass
 from gpugauss._distributions import covariance, multivariate
 from tests.helpers import (
     BOUND,
@@ -59,7 +59,7 @@ def test_cuts_change_nothing(machine, dimension, dtype, capturable):
 @pytest.mark.parametrize("dimension", [3, 4, 20])
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_out_of_any_layout(machine, monkeypatch, dimension, dtype):
-    monkeypatch.setattr(matmul, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(second_pass, "BLOCK_BYTES", 1 << 14)
     law, xp = some_law(dimension), machine.xp
     expected = machine.rng(3).multivariate_normal(*law, 1501, dtype=dtype)
     for out in (

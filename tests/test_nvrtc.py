@@ -6,13 +6,14 @@ import pytest
 import gpugauss
 from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
-from gpugauss._backends.cuda import variants
+from gpugauss._backends.cuda import bridge, variants
 from gpugauss._backends.cuda.abi import (
     ADVANCE,
     BATCH_START,
     DERIVE_STREAMS,
     DEVICE_START,
     HOST_START,
+    net_start,
     slice_start,
 )
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
@@ -63,7 +64,13 @@ def fills():
             ("four axes", DEVICE_START, Layout(False, 4, True, 2, -1, arrays)),
         ):
             yield f"{name} {dtype}", shifted, origin, layout
+    yield "Sobol uniform", uniform.leading("float32"), net_start(1), Layout()
     for dtype in "float32", "float64":
+        quantiles = normal.standard(dtype, "inverse-cdf")
+        for digits in 2, 10:
+            yield f"Sobol {digits} {dtype}", quantiles, net_start(digits), Layout()
+        vectors = multivariate.multivariate(dtype, 3, 3, "inverse-cdf")
+        yield f"Sobol multivariate {dtype}", vectors, net_start(2), Layout()
         for terms in 1, 65535:
             yield f"clt {terms} {dtype}", normal.shifted(dtype, "clt", terms), HOST_START, Layout()
         layout = Layout(axes=2, crossings=2, parameters=((np.dtype(dtype), 1),) * 4)
@@ -75,6 +82,7 @@ def fills():
 OURS = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
     **{action.name: variants.single_thread_kernel(action) for action in (ADVANCE, DERIVE_STREAMS)},
+    **{f"bridge {real}": bridge.kernel_source(np.dtype(real)) for real in ("f4", "f8")},
     **{f"reduce {dtype}": device.kernel_source(np.dtype(dtype)) for dtype in REAL_DTYPES},
 }
 # Users compile these, with the compiler's own options.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import gpugauss
-from tests.helpers import assert_same, assert_within, reference_normals, words_of
+from tests.helpers import assert_same, assert_within, host, reference_normals, words_of
 
 STORED = Path(__file__).with_name("stored")
 SEED = [42, 2**70]  # Its generator had spawned two children and drawn three float32 normals.
@@ -47,3 +47,40 @@ def test_a_report():
     report = unpickled("report")
     assert type(report) is gpugauss.Report and type(report["mean"]) is gpugauss.Result
     assert (report.samples, report.failures) == (3, ["non-finite"])
+
+
+def test_a_sobol_state_and_pickle(machine):
+    state = json.loads((STORED / "v1-sobol-state.json").read_text())
+    from_state = gpugauss.Sobol(1, device=machine.device)
+    from_state.state = state
+    from_seed = gpugauss.Sobol(3, SEED, device=machine.device).advance(2**40 + 5)
+    from_seed.spawn(2)
+    for sobol in from_state, from_seed, unpickled("sobol"):
+        assert sobol.state == state
+        assert host(sobol.random(2)).tolist() == [
+            [0.46535877022236716, 0.6627805150976211, 0.8416245098958429],
+            [0.19320376294408537, 0.44288685468218203, 0.17630392292365238],
+        ]
+        normals = [0.4690943966074281, 1.9006510418803275, 0.2997539264555982]
+        assert_within(sobol.standard_normal()[0], np.array(normals), 1e-14)
+        path = [-1.180391574371992, -1.208166742920057, 0.9109759479970164]
+        assert_within(sobol.brownian_paths([0.5, 0.75, 2]), np.array(path), 1e-13)
+        third_child = [0.8148985055247062, 0.3643027779503888, 0.5210290594565367]
+        assert host(sobol.spawn(1)[0].random())[0].tolist() == third_child
+
+
+def test_seeds_for_the_last_sobol_point_and_a_path(machine):
+    last = gpugauss.Sobol(21201, 42, device=machine.device).advance(2**46 - 1).random()
+    assert float(last[0, -1]) == 0.7350998794194419
+    path = [-0.1218995881011784, 0.2836524523564631, 0.7246341840679216, 1.642362470033487]
+    drawn = machine.rng(42).brownian_paths([0.1, 0.5, 0.75, 2, 3])
+    assert_within(drawn, np.array([*path, 1.553315019439388]), 1e-13)
+
+
+def test_brownian_motions(machine):
+    for motion in unpickled("motion"), machine.rng(SEED).brownian_motion(-1, 2, 2):
+        assert_within(motion(0.3), np.array([-0.6662922793028129, 0.2800081118608381]), 1e-13)
+        assert_within(motion(0.3, 1.9), np.array([0.7695992745635913, 1.3709090292379928]), 1e-13)
+    batch = gpugauss.BatchGenerator([1, 2], device=machine.device)
+    for motion in unpickled("batch-motion"), batch.brownian_motion(0, 1, 1, dtype="float32"):
+        assert_within(motion(0.3), np.array([[0.3221888], [-2.0112224]]), 3e-5)

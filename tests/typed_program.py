@@ -34,6 +34,9 @@ assert_type(rng.lazy_normal(size=3)[:2], Array)
 assert_type(rng.streams().generator(3), gpugauss.Generator)
 assert_type(gpugauss.BatchGenerator([1, 2]).standard_normal(), Array)
 assert_type(gpugauss.check(out).passed, bool)
+assert_type(gpugauss.Sobol(2).standard_normal(4), Array)
+assert_type(gpugauss.Sobol(2).brownian_paths([1, 2], out=OtherLibrarys()), OtherLibrarys)
+assert_type(rng.brownian_motion(0, 1, 3)(0.5), Array)
 streams: gpugauss.Streams = rng.streams()
 
 text: str = rng.standard_normal(3)  # type: ignore[assignment]

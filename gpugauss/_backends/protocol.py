@@ -37,8 +37,8 @@ class Backend(abc.ABC):
         """Write a non-empty job's values to `out`, which may be on the host."""
 
     @abc.abstractmethod
-    def matmul(self, job: Job, z: AnyArray, out: AnyArray) -> None:
-        """Write a multivariate job's values to `out`, given its normals as a matrix."""
+    def finish(self, job: Job, z: AnyArray, out: AnyArray) -> None:
+        """Be a second pass: write a job's values to `out`, given its normals as a matrix."""
 
     def session(
         self, out: Borrowed | None = None, inputs: Sequence[Borrowed] = ()
@@ -51,6 +51,10 @@ class Backend(abc.ABC):
 
     def wait(self) -> None:  # noqa: B027
         """Return when all work on the device is done."""
+
+    def current_order(self) -> object:
+        """Return what equals itself only while work is queued in one order."""
+        return None
 
     def borrow(self, array: object, name: str) -> Borrowed:
         """View an array that lives on a GPU."""

@@ -85,6 +85,10 @@ class Draws:
     """The base of each distribution's public methods. A generator inherits those that it offers."""
 
     _drawer: DrawPath
+    _vector_method = "box-muller"  # for the draws whose elements are vectors
+
+    def _require_normals(self, count: int, size: object, name: str) -> None:
+        """Refuse elements of so many normals each, if the generator cannot give them."""
 
 
 def not_negative(name: str) -> Rule:

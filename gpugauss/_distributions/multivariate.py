@@ -15,7 +15,7 @@ import numpy as np
 from gpugauss import reference
 from gpugauss._distributions import covariance
 from gpugauss._distributions.base import Distribution, Draws, factory
-from gpugauss._sequence.methods import BOX_MULLER
+from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import Dtype, HostArray
 from gpugauss._util.mirrored import MirroredArray
@@ -86,10 +86,12 @@ def _moments(
 
 
 @factory
-def multivariate(dtype: object, dimension: int, normals: int) -> Distribution:
+def multivariate(
+    dtype: object, dimension: int, normals: int, method: str = "box-muller"
+) -> Distribution:
     chosen = dtypes.one_of(dtype, dtypes.REAL)
     return Distribution(
-        BOX_MULLER[dtypes.working(chosen)],
+        methods.for_normals(method, chosen, None),
         chosen,
         lambda z, moments: reference.multivariate_normal(z, moments.mean, moments.factor.host),
         "Multivariate",
@@ -155,5 +157,9 @@ class MultivariateDraws(Draws):
         if not (is_shaped and columns in ("k", matrix.shape[1])):
             wanted = f"({len(centre)}, {columns})"
             raise ValueError(f"{name} must have shape {wanted} to match mean, not {matrix.shape}")
-        given = centre, matrix, name, check_valid, tol
-        return self._drawer.draw_any(multivariate, given, size, dtype, out, matrix.shape)
+        self._require_normals(matrix.shape[1], size, f"columns in {name}")
+        given, options = (
+            (centre, matrix, name, check_valid, tol),
+            (*matrix.shape, self._vector_method),
+        )
+        return self._drawer.draw_any(multivariate, given, size, dtype, out, options)

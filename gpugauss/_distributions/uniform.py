@@ -7,7 +7,7 @@ import numpy as np
 
 from gpugauss import reference
 from gpugauss._distributions.base import Distribution, Draws, Rule, factory, fitting
-from gpugauss._sequence.methods import RAW, UNIFORM
+from gpugauss._sequence.methods import LEADING_UNIFORM, RAW, UNIFORM
 from gpugauss._util import dtypes
 from gpugauss.reference._rounding import uniform_ends
 from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
@@ -22,6 +22,15 @@ def words(_: object = None) -> Distribution:
 def unit(dtype: object) -> Distribution:
     chosen = dtypes.one_of(dtype, ("float64", "float32"))
     return Distribution(UNIFORM[chosen], chosen)
+
+
+@factory
+def leading(dtype: object) -> Distribution:
+    """As `unit`, with one value a word in float32 too."""
+    general = unit(dtype)
+    return (
+        general if general.dtype == dtypes.FLOAT64 else Distribution(LEADING_UNIFORM, general.dtype)
+    )
 
 
 @factory

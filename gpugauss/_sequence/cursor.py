@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpugauss._sequence.claims import Claim
 from gpugauss._sequence.methods import RAW, Method
+from gpugauss._sequence.net import POINTS, Net
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import Span
 from gpugauss._util.blocks import c_steps
@@ -20,6 +21,7 @@ from gpugauss._util.mirrored import MirroredArray
 _MOST_COUNTED = 1 << 19
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 _ANY_TIME = contextlib.nullcontext()
+_UNUSED = PcgState(0, 1)
 
 Place = tuple[PcgState, Method, int]  # a state, and the method and count of the samples since
 
@@ -46,6 +48,11 @@ class Root(NamedTuple):
 def position_after(pcg: PcgState, method: Method, drawn: int) -> Position:
     groups, odd = divmod(drawn, method.samples)
     return Position(pcg.advanced(groups * method.words), method if odd else None)
+
+
+def _root(pcg: PcgState, skipped: int) -> PcgState:
+    w0, w1, w2, w3 = pcg.words(skipped, 4).tolist()
+    return PcgState(w0 << 64 | w1, w2 << 64 | w3 | 1)
 
 
 def _place(position: Position) -> Place:
@@ -81,7 +88,7 @@ class Cursor:
         return _ANY_TIME
 
     def reserve(self, method: Method, count: int) -> Span:
-        return _new(Span, (*self.take(method, count), None, None, 0))
+        return _new(Span, (*self.take(method, count), None, None, 0, None))
 
     def take(self, method: Method, count: int) -> tuple[PcgState, int]:
         """Reserve samples, and return their span's first two fields."""
@@ -110,8 +117,12 @@ class Cursor:
     def take_root(self) -> Root:
         """Take four words as the seed of per-thread streams."""
         span = self.reserve(RAW, 4)
-        w0, w1, w2, w3 = span.pcg.words(span.first, 4).tolist()
-        return Root(lambda: PcgState(w0 << 64 | w1, w2 << 64 | w3 | 1))
+        root = _root(span.pcg, span.first)
+        return Root(lambda: root)
+
+    def take_roots(self) -> bytes:
+        """Do the same for each of the cursor's seeds, and return their packed states."""
+        return self.take_root().read().packed
 
 
 class BatchCursor(Cursor):
@@ -131,6 +142,48 @@ class BatchCursor(Cursor):
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         span = self.reserve(method, math.prod(shape[1:]) * each)
         return Span(span.pcg, span.first, (0, *c_steps(shape[1:], each)), self.seeds)
+
+    def take_roots(self) -> bytes:
+        moved = self.reserve(RAW, 4).rebased(RAW).pcg.state
+        seeds = (PcgState.unpack(seed.tobytes()) for seed in self.seeds.host)
+        return b"".join(_root(seed.jumped(moved), 0).packed for seed in seeds)
+
+
+class NetCursor(Cursor):
+    """A position in a Sobol sequence. Each row of a draw is one point."""
+
+    capture_refusal = "a replay would repeat its points, and no Sobol sequence is capturable"
+    is_plain = False
+
+    def __init__(self, net: Net) -> None:
+        self.net, self.point, self.claim = net, 0, Claim()
+        self._latest: Span | None = None
+
+    def require_room(self, points: int) -> None:
+        if not 0 <= self.point + points <= POINTS:
+            raise ValueError(
+                f"the sequence has the points 0 to 2^46 - 1, and {points:,} more from point"
+                f" {self.point:,} would pass its {'start' if points < 0 else 'end'}"
+            )
+
+    def advance(self, points: int) -> None:
+        with LOCK:
+            self.require_room(points)
+            self.point, self._latest = self.point + points, None
+
+    def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
+        points = math.prod(shape) * each // self.net.dimensions
+        with LOCK:
+            span = Span(_UNUSED, self.point * self.net.dimensions, net=self.net)
+            self.require_room(points)
+            self.claim.take()
+            self.point, self._latest = self.point + points, span
+        return span
+
+    def release(self, span: Span) -> None:
+        with LOCK:
+            if self._latest is span:
+                self.point, self._latest = span.first // self.net.dimensions, None
 
 
 class PartCursor(Cursor):

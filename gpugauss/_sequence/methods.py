@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gpugauss import reference
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import FLOAT32, FLOAT64, UINT64, Dtype, HostArray
+from gpugauss.reference._sobol import leading_uniform32
 
 DEFAULT_TERMS = 12
 MAX_TERMS = 65536
@@ -24,7 +25,7 @@ class Method:
 
     @property
     def header(self) -> str:
-        return "uniform.cuh" if self is RAW else f"{self.name}.cuh"
+        return "uniform.cuh" if self in (RAW, LEADING_UNIFORM) else f"{self.name}.cuh"
 
 
 RAW = Method("raw", UINT64, 1, 1, lambda words: words, "Raw")
@@ -32,6 +33,7 @@ UNIFORM = {
     FLOAT64: Method("uniform", FLOAT64, 1, 1, reference.uniform64, "Uniform<{}>"),
     FLOAT32: Method("uniform", FLOAT32, 1, 2, reference.uniform32, "Uniform<{}>"),
 }
+LEADING_UNIFORM = Method("leading_uniform", FLOAT32, 1, 1, leading_uniform32, "LeadingUniform")
 BOX_MULLER = {
     FLOAT64: Method("box_muller", FLOAT64, 2, 2, reference.box_muller64, "BoxMuller<{}>"),
     FLOAT32: Method("box_muller", FLOAT32, 1, 2, reference.box_muller32, "BoxMuller<{}>"),

@@ -86,6 +86,8 @@ class NumpyEngine(Engine):
     def samples(self, job: Job) -> HostArray:
         method, span = job.distribution.method, job.span
         length, lattice = job.runs()
+        if span.net:
+            return method.reference(span.net.words(span.first, length))
         if span.steps is None:
             return _read_ahead(method, span.pcg, span.first, length)
         if span.seeds is not None:

@@ -146,6 +146,12 @@ def slice_start(axes: int) -> Struct:
     return Struct(f"SliceStart<{axes}>", corner=HOST_START, axes=AXIS.array(axes))
 
 
+@functools.cache
+def net_start(digits: int) -> Struct:
+    fields = {"tables": U64.pointer(), "offset": U64, "dimensions": U32, "digit_bits": U32}
+    return Struct(f"NetStart<{digits}>", **fields)
+
+
 @functools.lru_cache(maxsize=256)
 def packed_axes(*axes: tuple[int, ...]) -> bytes:
     return b"".join(AXIS.pack(extent=extent, step=step) for extent, step in axes)
@@ -172,3 +178,12 @@ def events(method: str, transform: str, real: Type, values: int, samples: int) -
     name = f"{transform}<{real.name}, {values}, {samples}>"
     table = Struct(name, coefficients=real.array(samples + 1).array(values))
     return Struct(f"Events<{method}, {name}>", transform=table)
+
+
+@functools.cache
+def bridge(working: Dtype) -> Struct:
+    real, index = number(working), U64 if working.itemsize == 8 else U32
+    types = f"<{real.name}, {index.name}>"
+    knot = Struct(f"Knot{types}", left=real, right=real, deviation=real, normal=index)
+    arrays = {"normals": real.pointer(), "knots": knot.pointer(), "out": real.pointer("")}
+    return Struct(f"Bridge{types}", **arrays, count=U32, steps=U32)

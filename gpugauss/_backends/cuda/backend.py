@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends import matmul
-from gpugauss._backends.cuda import abi, foreign, variants
+from gpugauss._backends import second_pass
+from gpugauss._backends.cuda import abi, bridge, foreign, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
@@ -116,6 +116,9 @@ class CudaBackend(Backend):
         if self.gpu.sees_capture():
             raise CaptureError(refusal)
 
+    def current_order(self) -> object:
+        return self.gpu.identity(self.gpu.current_stream())
+
     def borrow(self, array: object, name: str) -> Borrowed:
         if type(array) is self.array_type:  # CUDA is not called.
             return foreign.borrow(self.gpu, array, name)
@@ -175,7 +178,10 @@ class CudaBackend(Backend):
             self.require_no_capture(
                 "a covariance this large needs cuBLAS, which CuPy cannot capture"
             )
-            matmul.fill(self, job, out)
+            second_pass.fill(self, job, out)
+        elif job.distribution.transform == "Bridge":
+            self.require_no_capture("Brownian paths need their times from the host")
+            second_pass.fill(self, job, out)
         elif job.distribution.event_shape or _are_floats(map(type, job.parameters)):
             self.launcher.launch(job, out)
         else:
@@ -200,6 +206,9 @@ class CudaBackend(Backend):
             parameters = tuple(map(uploaded, job.distribution.names, part.parameters))
             self.launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
 
-    def matmul(self, job: Job, z: AnyArray, out: AnyArray) -> None:
+    def finish(self, job: Job, z: AnyArray, out: AnyArray) -> None:
+        if not job.distribution.uses_matmul:
+            bridge.launch(self.gpu, z, self.launcher.on_device(job.parameters[0].knots), out)
+            return
         mean, factor = job.parameters[0]
         self.gpu.affine_product(z, self.launcher.on_device(factor), self.gpu.upload(mean), out)

@@ -3,6 +3,7 @@
 import functools
 import math
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,26 +26,33 @@ _ORIGIN_FIELDS = {
     "HostStart": ("pcg", "first"),
     "DeviceStart": ("position", "kind", "first"),
     "BatchStart": ("moved.pcg", "moved.first", "seeds"),
+    "NetStart": ("tables", "offset", "dimensions", "digit_bits"),
     "SliceStart": ("corner.pcg", "corner.first", "axes"),
 }
 
 
-def _origin(job: Job, seeds: AnyArray) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
+def _origin(
+    job: Job, on_device: Callable[[MirroredArray], AnyArray]
+) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
     """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
     span = job.span
     length, lattice = job.runs()
     if span.device_address:
         kind = SPARE_NUMBERS.get(job.distribution.method, 0)
         return abi.DEVICE_START, (span.device_address, kind, span.first), length, None, 1
+    if net := span.net:
+        tables, digits = net.digit_tables(span.first + length)
+        fields = on_device(tables).data.ptr, span.first, net.dimensions, net.digit_bits
+        return abi.net_start(digits), fields, length, None, 0
     corner, runs, uneven = (span.pcg.packed, span.first), 1, 0
     for extent, step in lattice:
         runs *= extent
         uneven |= (length | step) & 1
-    if seeds is not None:
-        return abi.BATCH_START, (*corner, seeds.data.ptr), length, runs, uneven
+    if span.seeds is not None:
+        return abi.BATCH_START, (*corner, on_device(span.seeds).data.ptr), length, runs, uneven
     if lattice:
-        fields = (*corner, abi.packed_axes(*lattice))
-        return abi.slice_start(len(lattice)), fields, length, runs, uneven
+        axes = abi.packed_axes(*lattice)
+        return abi.slice_start(len(lattice)), (*corner, axes), length, runs, uneven
     return abi.HOST_START, corner, length, None, 0
 
 
@@ -174,8 +182,7 @@ class Launcher:
         distribution, span, parameters, shape, commit = job
         if distribution.event_shape:  # Such a kernel starts within its first pair.
             job = job._replace(span=span.rebased(distribution.method))
-        seeds = None if span.seeds is None else self.on_device(span.seeds)
-        origin, start, length, runs, uneven = _origin(job, seeds)
+        origin, start, length, runs, uneven = _origin(job, self.on_device)
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
         if distribution.event_shape:  # It counts values, and its parameter is part of the method.

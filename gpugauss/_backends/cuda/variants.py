@@ -54,7 +54,7 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
     method = distribution.method
     if distribution.is_long or method.words > 2 or layout.crossings > 1 or layout.axes > 2:
         return 1, 1
-    if layout.axes:
+    if layout.axes or "tables" in origin.fields:
         return 2, 2
     is_light = method.samples == 2 and distribution.value_dtype.itemsize < 8
     return 4, 4 if is_light and origin in (abi.HOST_START, abi.DEVICE_START) else 2

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugauss._backends.cpu.compiled import loops, machine, runs
+from gpugauss._backends.cpu.compiled import bridge, loops, machine, runs
 from gpugauss._backends.cpu.compiled.loops import STEP, Variant
 from gpugauss._backends.cpu.engine import Engine
 from gpugauss._backends.job import Job
@@ -63,6 +63,10 @@ class _Direct:
     def fill(self, job: Job, out: HostArray) -> None:
         (length, lattice), span = job.runs(), job.span
         arguments = self._given, self._recipe
+        if net := span.net:
+            latest = np.empty(net.dimensions, np.uint64)
+            runs.net()(out, net.rows, span.first, length, *arguments, net.dimensions, latest)
+            return
         if length == len(lattice) == 1 and span.seeds is None and not job.distribution.method.terms:
             ((count, step),) = lattice
             runs.column()(out, span.pcg.packed, span.first, count, *arguments, step)
@@ -138,4 +142,4 @@ class CompiledEngine(Engine):
     def transform(self, distribution: Distribution) -> Callable[..., HostArray]:
         if distribution.transform == "Truncated":
             return functools.partial(_truncated_values, distribution)
-        return distribution.reference
+        return bridge.paths if distribution.transform == "Bridge" else distribution.reference

@@ -113,7 +113,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
         listed_words,
     ):
         with generated:
-            if variant.method != "clt" and variant.transform != "varying":
+            if variant.method not in ("clt", "leading_uniform") and variant.transform != "varying":
                 from_state()
         with listed_words, cgutils.for_range(builder, steps) as loop:
             write(Lanes.load(builder, start, I64, count, loop.index), loop.index)

@@ -128,6 +128,10 @@ def uniform(words: Lanes, real: Any) -> Lanes:
     return (words & -(1 << 11)).convert("uitofp", F64) * 2.0**-64  # A shift would not vectorise.
 
 
+def leading_uniform(words: Lanes, real: Any) -> Lanes:
+    return (words.view(I32).unzipped()[1] >> 8).convert("sitofp", real) * 2.0**-24
+
+
 def clt(sums: Lanes, real: Any, terms: Lanes) -> Lanes:
     """It is given, in place of each group of words, the sum of the halves that count."""
     centred = sums.convert("uitofp", F64) * 2 - terms * (2.0**32 - 1)

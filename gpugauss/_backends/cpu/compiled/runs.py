@@ -157,6 +157,44 @@ def _column(
             within = (within + step) & shift
 
 
+def _net(
+    out: Any, rows: Any, first: Any, count: int, given: Any, recipe: Any, width: int, latest: Any
+) -> None:
+    """Write values from the `first`-th Sobol word on. `latest` has room for a word a dimension."""
+    loop, size, in_place = recipe[4], recipe[7], recipe[9]
+    gathered, values = _room_for_groups(), _room_for_groups()
+    point, dimension = numba.int64(first) // width, numba.int64(first) % width
+    for start, stop, index in (0, dimension, point + 1), (dimension, width, point):
+        picked, row = (index ^ index >> 1) << 1 | 1, 0  # Row 0 holds the shifts.
+        for j in range(start, stop):
+            latest[j] = 0
+        while picked:
+            for j in range(start, stop if picked & 1 else start):
+                latest[j] ^= rows[row * width + j]
+            picked, row = picked >> 1, row + 1
+
+    for done in range(0, count, _GATHERED):
+        used, listed = min(count - done, _GATHERED), 0
+        while listed < used:
+            row, following = 1, point + 1
+            while not following & 1:
+                row, following = row + 1, following >> 1
+            taken = min(used - listed, width - dimension)
+            for j in range(taken):
+                gathered[listed + j] = word = latest[dimension + j]
+                latest[dimension + j] = word ^ rows[row * width + dimension + j]
+            listed, dimension = listed + taken, dimension + taken
+            if dimension == width:
+                point, dimension = point + 1, 0
+        to = moved(out, done * size)
+        if used == _GATHERED:
+            loops.call(loop, gathered, 0, to, used // STEP, given, 0)
+        else:
+            copy(values, to, in_place * used * size)
+            loops.call(loop, gathered, 0, values, (used + STEP - 1) // STEP, given, 0)
+            copy(to, values, used * size)
+
+
 def _entry(template: Any, *last: Any) -> Any:
     """Return the entry for the one signature, which skips the dispatcher's look at each type."""
     arguments = ADDRESS, ADDRESS, types.uint64, types.int64, ADDRESS, ADDRESS, *last
@@ -168,3 +206,4 @@ def _entry(template: Any, *last: Any) -> Any:
 
 fill = _entry(_fill, ADDRESS, ADDRESS)
 column = functools.cache(lambda: _entry(_column, types.int64))
+net = functools.cache(lambda: _entry(_net, types.int64, ADDRESS))

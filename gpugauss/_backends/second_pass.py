@@ -1,14 +1,21 @@
-"""Multivariate samples of many dimensions: blocks of normals, times the factor."""
+"""Elements that are too long for the fill loop: blocks of normals, then a product or a bridge."""
 
+import functools
 import math
 
 from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Backend
-from gpugauss._distributions import normal
+from gpugauss._distributions.base import Distribution
+from gpugauss._sequence.methods import Method
 from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import AnyArray
 
-BLOCK_BYTES = 64 << 20  # of normals for one matrix product, which needs as much again
+BLOCK_BYTES = 64 << 20  # of normals for one pass, which may need as much again
+
+
+@functools.cache
+def _normals(method: Method) -> Distribution:
+    return Distribution(method, method.dtype)
 
 
 def fill(backend: Backend, job: Job, out: AnyArray) -> None:
@@ -18,6 +25,6 @@ def fill(backend: Backend, job: Job, out: AnyArray) -> None:
         part = job.part(index)
         z = backend.empty((math.prod(part.shape), each), working)
         span = part.span._replace(steps=None)
-        backend.fill(Job(normal.standard(working), span, (), z.shape, job.commit), z)
-        backend.matmul(part, z, block_of(out, index))
+        backend.fill(Job(_normals(job.distribution.method), span, (), z.shape, job.commit), z)
+        backend.finish(part, z, block_of(out, index))
         del z

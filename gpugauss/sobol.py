@@ -1,0 +1,224 @@
+"""Sobol points: samples that fill the space more evenly than random ones."""
+
+import math
+from typing import Any, Self, overload
+
+from gpugauss._backends import devices
+from gpugauss._backends.protocol import Backend
+from gpugauss._distributions import normal, uniform
+from gpugauss._distributions.base import Distribution, Factory, factory
+from gpugauss._distributions.multivariate import MultivariateDraws
+from gpugauss._distributions.paths import PathDraws
+from gpugauss._draw import arguments
+from gpugauss._draw.draw import Drawer, OnDevice
+from gpugauss._sequence import claims, state
+from gpugauss._sequence.cursor import NetCursor
+from gpugauss._sequence.net import POINTS, Net
+from gpugauss._util import dtypes, dynamo
+from gpugauss.generator import Generator
+from gpugauss.reference._sobol import MOST_DIMENSIONS
+from gpugauss.typing import Array, Device, Out, Parameter, RealDtype, Seed, SharedArray
+
+_METHOD = "inverse-cdf"  # It takes one word a sample, and keeps their order.
+
+
+@factory
+def _standard(dtype: object) -> Distribution:
+    return normal.standard(dtypes.one_of(dtype, dtypes.REAL), _METHOD)
+
+
+@factory
+def _shifted(dtype: object) -> Distribution:
+    return normal.shifted(dtypes.one_of(dtype, dtypes.REAL), _METHOD)
+
+
+def _dimensions(d: object) -> int:
+    if not 1 <= (count := dtypes.integer(d, "d")) <= MOST_DIMENSIONS:
+        raise ValueError(f"d must be from 1 to {MOST_DIMENSIONS:,} dimensions, not {count:,}")
+    return count
+
+
+class Sobol(OnDevice, MultivariateDraws, PathDraws):
+    """A position in a scrambled Sobol sequence of `d` dimensions. Each draw takes the next points.
+
+    Use a power of two of them, from the start, and estimate the error from several scramblings.
+
+    >>> sobol = gpugauss.Sobol(3, seed=42)
+    >>> bool(abs(sobol.standard_normal(1024).mean(axis=0)).max() < 0.002)
+    True
+    """
+
+    _drawer: Drawer
+    _vector_method = _METHOD
+
+    @dynamo.untraced
+    def __init__(
+        self, d: int, seed: Seed = None, *, scramble: bool = True, device: Device = "auto"
+    ) -> None:
+        d, device = _dimensions(d), devices.named(device)
+        self._start(
+            d, Generator(seed, device="cpu") if scramble else None, device, devices.backend(device)
+        )
+
+    def _start(self, d: int, scrambler: Generator | None, request: str, backend: Backend) -> Self:
+        """The scrambler is never moved. It is kept for its words, and to spawn."""
+        self._scrambler = scrambler
+        self._cursor = NetCursor(Net(d, scrambler._drawer.cursor.tell().pcg if scrambler else None))
+        if scrambler:
+            self._cursor.claim = scrambler._drawer.cursor.claim
+        self._drawer = Drawer(request, backend, self._cursor)
+        return self
+
+    @property
+    def d(self) -> int:
+        """The number of dimensions.
+
+        >>> gpugauss.Sobol(3).d
+        3
+        """
+        return self._cursor.net.dimensions
+
+    def __repr__(self) -> str:
+        return (
+            f"Sobol({self.d}{', scramble=False' * (not self._scrambler)}, device={self.device!r})"
+        )
+
+    def _require_normals(self, count: int, size: object, name: str) -> None:
+        if count != self.d:
+            raise ValueError(
+                f"there are {count:,} {name}, but the sequence has {self.d:,} dimensions"
+            )
+        self._cursor.require_room(0 if size is None else math.prod(arguments.checked_shape(size)))
+
+    def _points(
+        self, make: Factory, given: tuple[Any, ...], n: object, dtype: object, out: Any
+    ) -> Any:
+        if n is None:  # A bad `out` is named further on.
+            n = 1 if out is None else (*getattr(out, "shape", ()), 1)[0]
+        if (count := dtypes.integer(n, "n")) < 0:
+            raise ValueError(f"n must not be negative, but is {count}")
+        self._cursor.require_room(count)
+        return self._drawer.draw(make, given, (count, self.d), dtype, out)
+
+    # fmt: off
+    @overload
+    def random(self, n: int | None = None, dtype: RealDtype = None, out: None = None) -> Array: ...
+    @overload
+    def random(self, n: int | None = None, dtype: RealDtype = None, out: Out = ...) -> Out: ...
+    # fmt: on
+    def random(
+        self, n: int | None = None, dtype: RealDtype = None, out: SharedArray | None = None
+    ) -> Any:
+        """Draw `n` points of [0, 1)^d, in float64 or float32. By default, one, or those of `out`.
+
+        >>> gpugauss.Sobol(2, scramble=False).random(4).tolist()
+        [[0.0, 0.0], [0.5, 0.5], [0.75, 0.25], [0.25, 0.75]]
+        """
+        return self._points(uniform.leading, (), n, dtype, out)
+
+    # fmt: off
+    @overload
+    def standard_normal(self, n: int | None = None, dtype: RealDtype = None,
+                        out: None = None) -> Array: ...
+    @overload
+    def standard_normal(self, n: int | None = None, dtype: RealDtype = None,
+                        out: Out = ...) -> Out: ...
+    # fmt: on
+    def standard_normal(
+        self, n: int | None = None, dtype: RealDtype = None, out: SharedArray | None = None
+    ) -> Any:
+        """Draw the normal quantiles of `n` points, in any real dtype. None is infinite.
+
+        >>> gpugauss.Sobol(2, scramble=False).standard_normal(1).round(2)
+        array([[-9.16, -9.16]])
+        """
+        return self._points(_standard, (), n, dtype, out)
+
+    # fmt: off
+    @overload
+    def normal(self, loc: Parameter = ..., scale: Parameter = ..., n: int | None = None, *,
+               dtype: RealDtype = None, out: None = None) -> Array: ...
+    @overload
+    def normal(self, loc: Parameter = ..., scale: Parameter = ..., n: int | None = None, *,
+               dtype: RealDtype = None, out: Out) -> Out: ...
+    # fmt: on
+    def normal(
+        self,
+        loc: Parameter = 0.0,
+        scale: Parameter = 1.0,
+        n: int | None = None,
+        *,
+        dtype: RealDtype = None,
+        out: SharedArray | None = None,
+    ) -> Any:
+        """Draw loc + scale * z for `n` points. The parameters broadcast to `(n, d)`.
+
+        >>> gpugauss.Sobol(2, seed=42).normal([10, 100], 2, 1024).mean(axis=0).round(1)
+        array([ 10., 100.])
+        """
+        return self._points(_shifted, (loc, scale), n, dtype, out)
+
+    @dynamo.untraced
+    def advance(self, n: int) -> Self:
+        """Skip `n` points, or go back if negative.
+
+        >>> gpugauss.Sobol(2, scramble=False).advance(2).random()
+        array([[0.75, 0.25]])
+        """
+        self._cursor.advance(dtypes.integer(n, "n"))
+        return self
+
+    @dynamo.untraced
+    def spawn(self, n_children: int) -> list[Self]:
+        """Return independent scramblings, each at its first point. This one does not move.
+
+        >>> len(gpugauss.Sobol(3, seed=42).spawn(4))
+        4
+        """
+        if not self._scrambler:
+            raise TypeError("an unscrambled sequence cannot spawn: its children would all be equal")
+        place = self._drawer.request, self._drawer.backend
+        children = self._scrambler.spawn(n_children)
+        return [object.__new__(type(self))._start(self.d, child, *place) for child in children]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The dimensions, scrambling and position, as a JSON-ready dict. It can be assigned.
+
+        >>> gpugauss.Sobol(3, scramble=False).advance(16).state
+        {'version': 1, 'dimensions': 3, 'point': 16, 'scrambler': None}
+        """
+        scrambler = self._scrambler and self._scrambler.state
+        point = self._cursor.point
+        return {
+            "version": state.VERSION,
+            "dimensions": self.d,
+            "point": point,
+            "scrambler": scrambler,
+        }
+
+    @state.setter
+    def state(self, saved: dict[str, Any]) -> None:
+        self._load(saved, self._drawer.request, self._drawer.backend)
+
+    def _load(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
+        if not (isinstance(saved, dict) and {"dimensions", "point", "scrambler"} <= saved.keys()):
+            raise TypeError(f"state must be a dict read from Sobol.state, not {saved!r}")
+        state.check_version(saved.get("version"))
+        d, point, scrambler = _dimensions(saved["dimensions"]), saved["point"], None
+        if type(point) is not int or not 0 <= point <= POINTS:
+            raise ValueError(f"state is corrupt: point {point!r} is not from 0 to 2^46")
+        if saved["scrambler"] is not None:
+            scrambler = Generator(0, device="cpu")
+            scrambler.state = saved["scrambler"]
+        self._start(d, scrambler, request, backend).advance(point)
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = claims.handed_on(self._cursor.claim)
+        return {"state": self.state, "device": self._drawer.request} | saved
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._load(saved["state"], saved["device"], devices.backend_or_cpu(saved["device"]))
+        self._cursor.claim = saved.get("claim", self._cursor.claim)
+        if self._scrambler:
+            self._scrambler._drawer.cursor.claim = self._cursor.claim

@@ -1,0 +1,43 @@
+// Brownian paths from their normals, as gpugauss/reference/_bridge.py defines them.
+//
+// A thread bisects its way down to its own time, so it waits for no other. Neighbours share all but
+// the last steps of the way, and their loads come from the cache.
+#pragma once
+#include "real.cuh"
+
+namespace gpugauss {
+
+// W here is left * W[before] + right * W[after] + deviation * z[normal].
+template <class Real, class Index>
+struct alignas(16) Knot {
+  Real left, right, deviation;
+  Index normal;
+};
+
+template <class Real, class Index>
+struct Bridge {
+  const Real* normals;
+  const Knot<Real, Index>* knots;  // for each time
+  Real* out;
+  u32 count, steps;
+
+  GPUGAUSS_INLINE void operator()() const {
+    u32 index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index >= count) return;
+    u32 wanted = index % steps + 1, before = 0, after = steps, at = steps;  // 0 is time 0.
+    const Real* z = normals + (index - (wanted - 1));
+    Real w, w_before = 0, w_after = 0;
+    while (true) {
+      Knot<Real, Index> knot = knots[at - 1];
+      w = fma(knot.left, w_before, times(knot.deviation, z[knot.normal]));
+      w = fma(knot.right, w_after, w);
+      if (at == wanted) break;
+      if (at < wanted) before = at, w_before = w;
+      else after = at, w_after = w;
+      at = (before + after) / 2;
+    }
+    out[index] = w;
+  }
+};
+
+}  // namespace gpugauss
