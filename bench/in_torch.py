@@ -37,8 +37,7 @@ def _races(setup: Setup, device: str, torch: Any, gt: Any) -> Iterator[Race]:
             {"PyTorch": least},
         )
         if size > 1024:
-            draw = fills.plain(device, size).func
-            rivals[CORE] = peers.ready(lambda d=draw: d(out=torch.empty(count, device=device)))
+            rivals[CORE] = peers.ready(fills.plain(device, size))
             rivals |= {MEMSET: peers.memset(4 * size)} if on_gpu else {}
             targets[CORE] = 0.95
         ours = functools.partial(gt.randn, size, device=device)

@@ -20,7 +20,7 @@ from gpugauss._util import dynamo
 from gpugauss._util import tensors as checks
 from gpugauss.batch import BatchGenerator
 from gpugauss.generator import Generator
-from gpugauss.torch import _keys, _shards
+from gpugauss.torch import _keys, _pages, _shards
 from gpugauss.torch._keys import AnyGenerator, KeyCursor, RowsCursor
 
 Parameters = tuple[float, ...]
@@ -72,6 +72,8 @@ def fill_one(cursor: Cursor, kind: Kind, tensor: Any, given: Parameters, own: An
     """`own` is the back end that a capturable cursor is tied to."""
     if tensor.requires_grad:
         tensor = tensor.detach()
+    if kind is KINDS["randn"]:  # The tensor is new.
+        _pages.prefer_huge(tensor)
     if tensor.is_complex():
         kind, tensor, given = _as_real(kind, tensor, given)
     if not (tensor.is_cpu or tensor.is_cuda):  # Any other device gets its values from the CPU.

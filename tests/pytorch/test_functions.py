@@ -1,7 +1,10 @@
 """gpugauss.torch in eager code."""
 
 import contextlib
+import mmap
+import re
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -51,6 +54,18 @@ def test_each_call_draws_the_stream_of_its_key(machine, dtype, shape):
     expected = keyed(7, 3).truncated_normal(0, 0.5, low=-2, high=2, out=empty())
     assert_equal(gt.trunc_normal_(empty(), std=0.5), expected)
     assert_equal(gt.add_noise_(empty().fill_(3), 0.5), keyed(7, 4).normal(3, 0.5, out=empty()))
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="none here")
+def test_only_a_new_large_tensor_asks_for_huge_pages():
+    def has_asked(tensor):
+        middle, maps = tensor[len(tensor) // 2].data_ptr(), Path("/proc/self/smaps").read_text()
+        regions = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", maps, re.MULTILINE | re.DOTALL)
+        return next("hg" in flags for a, b, flags in regions if int(a, 16) <= middle < int(b, 16))
+
+    assert has_asked(gt.randn(2**24))
+    own = torch.frombuffer(mmap.mmap(-1, 2**23), dtype=torch.float32)
+    assert not has_asked(gt.normal_(own))
 
 
 def test_strides_and_options_change_no_value():

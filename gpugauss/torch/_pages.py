@@ -1,0 +1,18 @@
+"""Huge pages for a new tensor, as NumPy asks for them for its arrays.
+
+PyTorch does not, and faulting in small pages takes twice as long as drawing their samples.
+"""
+
+import ctypes
+import mmap
+from typing import Any
+
+_LEAST = 4 << 20  # bytes
+
+
+def prefer_huge(tensor: Any) -> None:
+    """It is only advice, and changes nothing where the system declines it."""
+    if tensor.nbytes >= _LEAST and tensor.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
+        skipped = -tensor.data_ptr() % mmap.PAGESIZE
+        start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
