@@ -1,4 +1,4 @@
-"""python -m bench.evidence: the tables of docs/quality.md."""
+"""python -m bench.evidence: the tables of docs/evidence.md."""
 
 import functools
 import itertools

@@ -15,7 +15,7 @@ from gpugauss import _cli as cli
 from gpugauss._backends.cuda import detect
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted(page for place in (".", "docs", "bench") for page in (ROOT / place).glob("*.md"))
 GPU_PAGE = ROOT / "docs" / "simulations.md"
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
@@ -75,7 +75,7 @@ def test_every_public_name_has_an_example():
     ids=lambda p: p.name,
 )
 def test_python_examples(page):
-    if page.name == "torch.md":
+    if "import torch" in page.read_text():
         pytest.importorskip("torch")
     run_page(page)
 
@@ -94,5 +94,9 @@ def test_command_examples():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
