@@ -30,11 +30,10 @@ _SUMS = PcgState(0, 1)  # Its state after m steps is g(m), as for a BatchCursor.
 
 
 def _time(value: Any, name: str) -> float:
-    is_scalar = isinstance(value, numbers.Real) or getattr(value, "shape", None) == ()
-    if isinstance(value, bool) or not is_scalar:
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if isinstance(number, bool) or not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be one real number, not {value!r}")
-    time = float(value.item() if hasattr(value, "item") else value)
-    if not math.isfinite(time):
+    if not math.isfinite(time := float(number)):
         raise ValueError(f"{name} must be finite, not {time}")
     return time
 

@@ -94,6 +94,8 @@ def test_cuts_and_layouts_change_no_path(machine, monkeypatch, dtype, capturable
         (lambda g: g.brownian_motion(0, np.inf), ValueError, "t1 must be finite"),
         (lambda g: g.brownian_motion(-1e308, 1e308), ValueError, "too large for float64"),
         (lambda g: g.brownian_motion("0", 1), TypeError, "t0 must be one real number"),
+        (lambda g: g.brownian_motion(0, np.array("1")), TypeError, "t1 must be one real number"),
+        (lambda g: g.brownian_motion(0, np.True_), TypeError, "t1 must be one real number"),
         (lambda g: g.brownian_motion(0, 1, -1), ValueError, "size must not be negative"),
     ],
 )
