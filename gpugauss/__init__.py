@@ -5,8 +5,9 @@
 (1000000,)
 """
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from gpugauss._util import forks as _forks
 
 __version__ = "0.2.0"
 
@@ -63,8 +64,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "reference":
-            return importlib.import_module("gpugauss.reference")
+            return _forks.imported("gpugauss.reference")
         if name not in _MODULES:
             raise AttributeError(f"module 'gpugauss' has no attribute {name!r}")
-        module = importlib.import_module(f"gpugauss.{_MODULES[name]}")
+        module = _forks.imported(f"gpugauss.{_MODULES[name]}")
         return globals().setdefault(name, getattr(module, name))

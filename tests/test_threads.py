@@ -76,6 +76,42 @@ def test_hundreds_of_interrupts():
     assert python(INTERRUPTS) == "True True"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_interrupts_while_a_first_draw_loads_its_code(seed):
+    printed = python(f"""
+        import itertools, random, signal, gpugauss
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        rng, delays, interrupts = gpugauss.default_rng(1, device="cpu"), random.Random({seed}), 0
+        for draw in rng.standard_normal, rng.normal, rng.truncated_normal:
+            for attempt in itertools.count(1):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 1e-3 * attempt * (1 + delays.random()))
+                    draw(size=5)
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                    break
+                except KeyboardInterrupt:
+                    interrupts += 1
+        print(interrupts > 0, round(gpugauss.default_rng(42, device="cpu").normal(), 4))""")
+    assert printed == "True 0.8968"
+
+
+def test_one_signal_waits_for_a_guarded_block_and_a_second_does_not():
+    printed = python("""
+        import signal
+        from gpugauss._util import signals
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for count in 1, 2:
+            is_whole = False
+            try:
+                with signals.postponed():
+                    for _ in range(count):
+                        signal.raise_signal(signal.SIGINT)
+                    is_whole = True
+            except KeyboardInterrupt:
+                print(is_whole, signal.getsignal(signal.SIGINT) is signal.default_int_handler)""")
+    assert printed.split() == ["True", "True", "False", "True"]
+
+
 @pytest.mark.parametrize("suffix", ["npy", "txt"])
 def test_a_save_that_outlasts_the_script(tmp_path, suffix):
     path = tmp_path / f"z.{suffix}"

@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+from gpugauss._util import forks
+
 # The packages themselves are named, as in pyproject.toml, so that the command works however
 # gpugauss was installed.
 REQUIREMENTS = {
@@ -26,7 +28,8 @@ def install_hint(extra: str) -> str:
 
 def require(module: str, extra: str) -> ModuleType:
     try:
-        return importlib.import_module(module)
+        with forks.importing(module):
+            return importlib.import_module(module)
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]
         raise ImportError(f"{cause}; {install_hint(extra)}") from None

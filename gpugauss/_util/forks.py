@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from types import ModuleType
 
+from gpugauss._util import signals
+
 # It guards every position and every count of children, each for a moment. A fork waits for it, so
 # a child inherits whole positions and no held lock.
 LOCK = threading.RLock()
@@ -25,14 +27,18 @@ class Process:
 
 @contextlib.contextmanager
 def importing(name: str) -> Iterator[None]:
-    """Mark a late import. A child would wait for ever on one that it inherited half done."""
+    """Guard a late import or compilation, which must not be left half done.
+
+    A forked child would wait on it for ever. After Ctrl-C, Numba would fail or crash at each draw.
+    """
     if name in _half_imported:
         raise RuntimeError(f"this process was forked while another thread was importing {name}")
-    _importing.append(name)
-    try:
-        yield
-    finally:
-        _importing.remove(name)
+    with signals.postponed():
+        _importing.append(name)
+        try:
+            yield
+        finally:
+            _importing.remove(name)
 
 
 @functools.cache
