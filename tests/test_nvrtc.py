@@ -1,5 +1,7 @@
 """Every variant compiles for real GPUs, keeps its values in registers, and rounds one way."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -40,7 +42,10 @@ def fills():
         )
         for method in METHODS:
             yield f"{method} {dtype}", normal.shifted(dtype, method, None), HOST_START, Layout(True)
-        yield f"signed {dtype}", normal.signed(dtype), HOST_START, Layout(True, in_place=True)
+        for make, shifts in itertools.product((normal.signed, normal.shifted), (False, True)):
+            name = f"{make.__name__} in place, {'odd' if shifts else 'even'}, {dtype}"
+            yield name, make(dtype), HOST_START, Layout(shifts, in_place=True)
+        yield f"signed {dtype}", normal.signed(dtype), DEVICE_START, Layout(True, in_place=True)
         yield f"uniform {dtype}", uniform.interval(dtype), HOST_START, Layout(True)
         yield f"lognormal {dtype}", lognormal.lognormal(dtype), HOST_START, Layout(True)
         yield f"truncated {dtype}", truncated.truncated(dtype), HOST_START, Layout()

@@ -56,7 +56,10 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
         return 1, 1
     if layout.axes or "tables" in origin.fields:
         return 2, 2
-    is_light = method.samples == 2 and distribution.value_dtype.itemsize < 8
+    size = distribution.value_dtype.itemsize
+    if size == 2 and layout.in_place and layout.may_shift and origin == abi.HOST_START:
+        return 4, 3  # It would spill on sm_100.
+    is_light = method.samples == 2 and size < 8
     return 4, 4 if is_light and origin in (abi.HOST_START, abi.DEVICE_START) else 2
 
 
