@@ -11,7 +11,7 @@ from gpugauss._distributions.normal import NormalDraws
 from gpugauss._draw.draw import Drawer, OnDevice
 from gpugauss._sequence import claims, state
 from gpugauss._sequence.cursor import BatchCursor, Position
-from gpugauss._sequence.pcg import PcgState
+from gpugauss._sequence.pcg import SUMS, PcgState
 from gpugauss._util import dynamo
 from gpugauss.brownian import MotionDraws
 from gpugauss.typing import Array, Device, Seed
@@ -36,7 +36,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
             raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
         packed = b"".join(state.seeded(seed)[0].pcg.packed for seed in listed)
         device = devices.named(device)
-        self._start(Position(PcgState(0, 1)), packed, device, devices.backend(device))
+        self._start(Position(SUMS), packed, device, devices.backend(device))
 
     def _start(self, position: Position, seeds: bytes, request: str, backend: Backend) -> None:
         self._cursor = BatchCursor(position, np.frombuffer(seeds, np.uint64).reshape(-1, 4))
@@ -70,9 +70,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
         positions = state.load_rows(saved)
         seeds = b"".join(position.pcg.packed for position in positions)
         spare = positions[0].spare if positions else None
-        self._start(
-            Position(PcgState(0, 1), spare), seeds, self._drawer.request, self._drawer.backend
-        )
+        self._start(Position(SUMS, spare), seeds, self._drawer.request, self._drawer.backend)
 
     def __getstate__(self) -> dict[str, Any]:
         return claims.handed_on(self._cursor.claim) | {

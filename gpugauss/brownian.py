@@ -26,7 +26,6 @@ from gpugauss.reference._bridge import dyadic_terms
 from gpugauss.typing import Array, Out, RealDtype, SharedArray, Size, Time
 
 _NOT_CAPTURABLE = "a Brownian motion's time would be frozen into the graph"
-_SUMS = PcgState(0, 1)  # Its state after m steps is g(m), as for a BatchCursor.
 
 
 def _time(value: Any, name: str) -> float:
@@ -106,7 +105,7 @@ class BrownianMotion:
         """Node k's normals are the first of stream k, among the streams of each root."""
         rest: tuple[Any, ...]
         if self._saved["is_batch"]:
-            root, rest = _SUMS, ((0, *c_steps(self.shape[1:], 1)), self._roots)
+            root, rest = pcg.SUMS, ((0, *c_steps(self.shape[1:], 1)), self._roots)
         else:
             root, rest = PcgState.unpack(self._saved["roots"]), ()
         return (Span(root.jumped(pcg.stream_jump(node)), 0, *rest) for node in nodes)

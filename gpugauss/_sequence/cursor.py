@@ -126,11 +126,7 @@ class Cursor:
 
 
 class BatchCursor(Cursor):
-    """One position for all rows, since all move equally far.
-
-    It is kept as the generator with state 0 and increment 1, whose state after m steps is the sum
-    g(m) that makes any seed jump m steps.
-    """
+    """One position for all rows, since all move equally far. It is a state of `pcg.SUMS`."""
 
     capture_refusal = "a replay would repeat its numbers, and no batch is capturable"
     is_plain = False

@@ -64,6 +64,10 @@ class PcgState:
         return bits.random_raw(count)
 
 
+# Its state after m steps is g(m), by which any seed jumps m steps. A batch keeps its position so.
+SUMS = PcgState(0, 1)
+
+
 @functools.cache
 def jump_table(unit: int, digits: int) -> NDArray[np.uint64]:
     """Return g and a^m for every base-1024 digit of a jump of m units: the kernels' JumpDigit.

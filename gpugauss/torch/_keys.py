@@ -9,7 +9,7 @@ import torch
 
 from gpugauss._sequence.cursor import BatchCursor, Cursor, Position
 from gpugauss._sequence.methods import RAW, Method
-from gpugauss._sequence.pcg import PcgState
+from gpugauss._sequence.pcg import SUMS, PcgState
 from gpugauss._sequence.span import Span
 from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.mirrored import MirroredArray
@@ -88,7 +88,7 @@ class RowsCursor(BatchCursor):
     capture_refusal = _REFUSAL
 
     def __init__(self, generators: Sequence[torch.Generator]) -> None:
-        super().__init__(Position(PcgState(0, 1)), np.empty((len(generators), WORDS), np.uint64))
+        super().__init__(Position(SUMS), np.empty((len(generators), WORDS), np.uint64))
         self._generators = generators
 
     def start(self) -> None:
