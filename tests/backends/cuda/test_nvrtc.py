@@ -23,8 +23,8 @@ from gpugauss._backends.cuda.variants import Layout
 from gpugauss._check import device
 from gpugauss._distributions import lognormal, multivariate, normal, truncated, uniform
 from gpugauss._util.dtypes import FLOAT16, FLOAT32
-from tests import test_in_kernel
-from tests.fusing import fusable_sums
+from tests.backends.cuda import test_in_kernel
+from tests.backends.cuda.fusing import fusable_sums
 from tests.helpers import METHODS, REAL_DTYPES
 
 ARCHITECTURES = [75, 80, 86, 89, 90, 100, 120]

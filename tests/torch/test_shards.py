@@ -6,7 +6,7 @@ import sys
 
 
 def test_two_processes(tmp_path):
-    command = [sys.executable, "-m", "tests.pytorch.two_ranks"]
+    command = [sys.executable, "-m", "tests.torch.two_ranks"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     options["env"] = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     ranks = [subprocess.Popen([*command, rank, tmp_path / "store"], **options) for rank in "01"]

@@ -9,8 +9,8 @@ import gpugauss
 from gpugauss._check import survey
 from gpugauss._check import tally as tally_module
 from gpugauss._check.tally import BINS, ZERO_BIN
+from tests.check.samplers import columns_of_ar1, right, with_a_column_twice, with_a_copy
 from tests.helpers import REAL_DTYPES, host, pool_growth
-from tests.quality.samplers import columns_of_ar1, right, with_a_column_twice, with_a_copy
 
 
 def tally(samples, loc=0, scale=1):

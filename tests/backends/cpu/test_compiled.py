@@ -217,6 +217,6 @@ def test_a_gpu_generator_never_loads_numba(cuda):
 
 
 def test_the_polynomials_are_those_of_the_script():
-    script = runpy.run_path(Path(__file__).parents[1] / "scripts" / "fit_polynomials.py")
+    script = runpy.run_path(Path(__file__).parents[3] / "scripts" / "fit_polynomials.py")
     for path, write in script["FILES"].items():
         assert path.read_text() == write()

@@ -7,7 +7,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import gpugauss.torch as gt
-from tests.pytorch.helpers import assert_equal, seeded
+from tests.torch.helpers import assert_equal, seeded
 
 ONES = torch.ones(2, 3)
 

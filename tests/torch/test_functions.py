@@ -16,7 +16,7 @@ import gpugauss
 import gpugauss.torch as gt
 from gpugauss.torch import _keys
 from tests.helpers import ks_accepts
-from tests.pytorch.helpers import assert_equal, keyed, seeded
+from tests.torch.helpers import assert_equal, keyed, seeded
 
 REAL = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 

@@ -17,8 +17,8 @@ from gpugauss._check import survey
 from gpugauss._cli import parity
 from gpugauss._cli.charts import picture
 from gpugauss._cli.charts.curves import Curves
+from tests.check.samplers import right
 from tests.helpers import words_of
-from tests.quality.samplers import right
 
 
 def curves_of(samples):

@@ -15,9 +15,9 @@ from gpugauss._check.hypothesis import Hypothesis, Rounding, expected
 from gpugauss._check.survey import Survey
 from gpugauss._check.tally import Tally
 from gpugauss.quality.report import FALSE_ALARM_RATE, THRESHOLD
+from tests.check import samplers
+from tests.check.samplers import right
 from tests.helpers import METHODS, REAL_DTYPES
-from tests.quality import samplers
-from tests.quality.samplers import right
 
 BAD = {
     "12-term sum": (samplers.clt_sum, 10**7, "Kolmogorov-Smirnov"),

@@ -7,7 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 import gpugauss
 import gpugauss.torch as gt
-from tests.pytorch.helpers import seeded
+from tests.torch.helpers import seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -10,7 +10,7 @@ import pytest
 
 import gpugauss
 from gpugauss._cli.reading import lines
-from tests.quality.samplers import columns_of_ar1, right
+from tests.check.samplers import columns_of_ar1, right
 
 VALUES = right(300)
 WORDS = list(map(repr, VALUES.tolist()))

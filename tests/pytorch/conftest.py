@@ -1,3 +1,0 @@
-import importlib.util
-
-collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["*.py"]

@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("torch", reason="the tests of gpugauss.torch need PyTorch")
