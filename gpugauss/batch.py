@@ -8,20 +8,22 @@ import numpy as np
 from gpugauss._backends import devices
 from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.normal import NormalDraws
-from gpugauss._draw.draw import Drawer, OnDevice
-from gpugauss._sequence import claims, state
+from gpugauss._draw.draw import Drawer
+from gpugauss._draw.sampler import Sampler
+from gpugauss._sequence import state
 from gpugauss._sequence.cursor import BatchCursor, Position
 from gpugauss._sequence.pcg import SUMS, PcgState
+from gpugauss._sequence.seeds import packed_starts
 from gpugauss._util import dynamo
 from gpugauss.brownian import MotionDraws
 from gpugauss.typing import Array, Device, Seed
 
 
-class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
+class BatchGenerator(Sampler, NormalDraws[Array, Array], MotionDraws):
     """One generator a seed, all drawn in one launch.
 
     `standard_normal` and `normal` return shape `(len(seeds), *size)`. Row i is what
-    `default_rng(seeds[i])` would draw, call after call.
+    `default_rng(seeds[i])` would draw, call after call. There can be at most 2^24 seeds.
 
     >>> gpugauss.BatchGenerator([1, 2, 3]).standard_normal((4, 64), dtype="float32").shape
     (3, 4, 64)
@@ -31,10 +33,7 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
 
     @dynamo.untraced
     def __init__(self, seeds: Iterable[Seed], *, device: Device = "auto") -> None:
-        listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds  # any library's array
-        if not isinstance(listed, Iterable):
-            raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
-        packed = b"".join(state.seeded(seed)[0].pcg.packed for seed in listed)
+        packed = packed_starts(seeds)
         device = devices.named(device)
         self._start(Position(SUMS), packed, device, devices.backend(device))
 
@@ -72,15 +71,9 @@ class BatchGenerator(OnDevice, NormalDraws[Array, Array], MotionDraws):
         spare = positions[0].spare if positions else None
         self._start(Position(SUMS, spare), seeds, self._drawer.request, self._drawer.backend)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return claims.handed_on(self._cursor.claim) | {
-            "state": state.dump(self._cursor.tell(), None),
-            "seeds": self._cursor.seeds.host.tobytes(),
-            "device": self._drawer.request,
-        }
+    def _saved(self) -> dict[str, Any]:
+        position, seeds = self._cursor.tell(), self._cursor.seeds.host.tobytes()
+        return {"state": state.dump(position, None), "seeds": seeds}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        position, _ = state.load(saved["state"])
-        backend = devices.backend_or_cpu(saved["device"])
-        self._start(position, saved["seeds"], saved["device"], backend)
-        self._cursor.claim = saved.get("claim", self._cursor.claim)
+    def _restore(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
+        self._start(state.load(saved["state"])[0], saved["seeds"], request, backend)

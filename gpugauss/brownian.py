@@ -17,7 +17,7 @@ from gpugauss._draw import arguments, arrays
 from gpugauss._draw.draw import Drawer
 from gpugauss._sequence import pcg, state
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Span
+from gpugauss._sequence.span import Rows, Span
 from gpugauss._util import dtypes, dynamo, tensors
 from gpugauss._util.blocks import c_steps
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
@@ -103,12 +103,12 @@ class BrownianMotion:
 
     def _spans(self, nodes: Sequence[int]) -> Iterator[Span]:
         """Node k's normals are the first of stream k, among the streams of each root."""
-        rest: tuple[Any, ...]
+        jumps = map(pcg.stream_jump, nodes)
         if self._saved["is_batch"]:
-            root, rest = pcg.SUMS, ((0, *c_steps(self.shape[1:], 1)), self._roots)
-        else:
-            root, rest = PcgState.unpack(self._saved["roots"]), ()
-        return (Span(root.jumped(pcg.stream_jump(node)), 0, *rest) for node in nodes)
+            steps = (0, *c_steps(self.shape[1:], 1))
+            return (Span(Rows(pcg.SUMS.jumped(jump), self._roots), 0, steps) for jump in jumps)
+        root = PcgState.unpack(self._saved["roots"])
+        return (Span(root.jumped(jump), 0) for jump in jumps)
 
     def _at(self, fraction: float) -> AnyArray:
         """Return W in the working precision. The array is kept, and must not be changed."""
@@ -121,7 +121,8 @@ class BrownianMotion:
         nodes, weights = zip(*dyadic_terms(fraction), strict=True)
         unit = math.sqrt(self._saved["t1"] - self._saved["t0"])
         for span, weight in zip(self._spans(nodes), weights, strict=True) if values.size else ():
-            backend.fill(Job(distribution, span, (loc, weight * unit), shape), values)
+            job = Job(distribution, span, (loc, weight * unit), shape, in_place=loc is values)
+            backend.fill(job, values)
             loc = values
         self._recent = (asked, values), *self._recent[:1]
         return values

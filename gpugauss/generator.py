@@ -14,11 +14,12 @@ from gpugauss._distributions.normal import NormalDraws
 from gpugauss._distributions.paths import PathDraws
 from gpugauss._distributions.truncated import TruncatedDraws
 from gpugauss._distributions.uniform import UniformDraws
-from gpugauss._draw.draw import Drawer, OnDevice
-from gpugauss._sequence import claims, state
+from gpugauss._draw.draw import Drawer
+from gpugauss._draw.sampler import Sampler
+from gpugauss._sequence import seeds, state
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._util import dtypes, dynamo, forks
+from gpugauss._util import dtypes, dynamo
 from gpugauss.brownian import MotionDraws
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
@@ -26,7 +27,7 @@ from gpugauss.typing import Device, Dtype, MethodName, Parameter, Seed, Size
 
 
 class Generator(
-    OnDevice,
+    Sampler,
     NormalDraws[float, complex],
     LognormalDraws,
     TruncatedDraws,
@@ -51,7 +52,7 @@ class Generator(
         self, seed: Seed = None, *, device: Device = "auto", capturable: bool = False
     ) -> None:
         device = devices.named(device)
-        self._start(*state.seeded(seed), device, devices.backend(device), bool(capturable))
+        self._start(*seeds.seeded(seed), device, devices.backend(device), bool(capturable))
 
     def _start(
         self,
@@ -62,7 +63,7 @@ class Generator(
         capturable: bool,
     ) -> Self:
         self._sequence, self._capturable = sequence, capturable
-        self._drawer = _draw.drawer(request, backend, _draw.cursor(backend, position, capturable))
+        self._drawer = _draw.drawer(request, backend, position, capturable)
         return self
 
     def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
@@ -122,24 +123,16 @@ class Generator(
     def spawn(self, n_children: int) -> list[Self]:
         """Return independent generators, by `SeedSequence.spawn`. This one does not move.
 
+        `n_children` is their number, which can be at most 2^24 in one call.
+
         >>> len(gpugauss.default_rng(42).spawn(4))
         4
         """
         children = []
-        for sequence, claim in self._children(dtypes.integer(n_children, "n_children")):
-            children.append(self._sibling(state.seeded(sequence)[0], sequence))
+        for sequence, claim in seeds.spawned(self._sequence, self._drawer.cursor.claim, n_children):
+            children.append(self._sibling(*seeds.seeded(sequence)))
             children[-1]._drawer.cursor.claim = claim
         return children
-
-    def _children(self, count: int) -> list[tuple[SeedSequence, claims.Claim]]:
-        if self._sequence is None:
-            raise TypeError("this generator has no SeedSequence, so it cannot spawn")
-        with forks.LOCK:
-            room = 2**32 - 1 - self._sequence.n_children_spawned
-            if not 0 <= count <= room:
-                raise ValueError(f"n_children must be from 0 to {room}, not {count}")
-            claim_of = self._drawer.cursor.claim.of_child
-            return [(child, claim_of(child.spawn_key[-1])) for child in self._sequence.spawn(count)]
 
     @dynamo.untraced
     def to_numpy(self) -> np.random.Generator:
@@ -150,7 +143,7 @@ class Generator(
         >>> gpugauss.default_rng(42).to_numpy().poisson(3, size=2).shape
         (2,)
         """
-        ((sequence, claim),) = self._children(1)
+        ((sequence, claim),) = seeds.spawned(self._sequence, self._drawer.cursor.claim, 1)
         claim.take()
         return np.random.Generator(np.random.PCG64DXSM(sequence))
 
@@ -180,19 +173,11 @@ class Generator(
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
 
-    def __getstate__(self) -> dict[str, Any]:
-        saved = claims.handed_on(self._drawer.cursor.claim)
-        return {
-            "state": self.state,
-            "device": self._drawer.request,
-            "capturable": self._capturable,
-        } | saved
+    def _saved(self) -> dict[str, Any]:
+        return {"state": self.state, "capturable": self._capturable}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        position, sequence = state.load(saved["state"])
-        backend = devices.backend_or_cpu(saved["device"])
-        self._start(position, sequence, saved["device"], backend, saved["capturable"])
-        self._drawer.cursor.claim = saved.get("claim", self._drawer.cursor.claim)
+    def _restore(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
+        self._start(*state.load(saved["state"]), request, backend, saved["capturable"])
 
 
 def default_rng(

@@ -6,7 +6,7 @@ import os
 import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gpugauss._draw.draw import Drawer
 from gpugauss._draw.indexing import select
 from gpugauss._sequence import state
 from gpugauss._sequence.cursor import position_after
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import Span
 from gpugauss._util import dtypes, dynamo, extras
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
@@ -167,7 +168,7 @@ class LazyArray:
         return (self[start : start + rows] for start in range(0, len(self), rows))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Cursor the array to a file, in constant memory. The file appears only when whole.
+        """Write the array to a file, in constant memory. The file appears only when whole.
 
         The suffix picks the format: .npy, raw .bin, or text (.txt, .dat, .csv).
 
@@ -198,8 +199,8 @@ class LazyArray:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        distribution, span, parameters, shape, _ = self._job
-        start = position_after(span.pcg, distribution.method, span.first)
+        distribution, span, parameters, shape, *_ = self._job
+        start = position_after(cast(PcgState, span.origin), distribution.method, span.first)
         return {
             "state": state.dump(start, None),
             "shape": shape,

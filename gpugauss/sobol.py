@@ -3,6 +3,8 @@
 import math
 from typing import Any, Self, overload
 
+from numpy.random import SeedSequence
+
 from gpugauss._backends import devices
 from gpugauss._backends.protocol import Backend
 from gpugauss._distributions import normal, uniform
@@ -10,15 +12,16 @@ from gpugauss._distributions.base import Distribution, Factory, factory
 from gpugauss._distributions.multivariate import MultivariateDraws
 from gpugauss._distributions.paths import PathDraws
 from gpugauss._draw import arguments
-from gpugauss._draw.draw import Drawer, OnDevice
-from gpugauss._sequence import claims, state
-from gpugauss._sequence.cursor import NetCursor
+from gpugauss._draw.draw import Drawer
+from gpugauss._draw.sampler import Sampler
+from gpugauss._sequence import seeds, state
+from gpugauss._sequence.cursor import NetCursor, Position
 from gpugauss._sequence.net import POINTS, Net
 from gpugauss._util import dtypes, dynamo
-from gpugauss.generator import Generator
 from gpugauss.reference._sobol import MOST_DIMENSIONS
 from gpugauss.typing import Array, Device, Out, Parameter, RealDtype, Seed, SharedArray
 
+Scrambler = tuple[Position, SeedSequence | None]  # a seed: its stream, and what spawns
 _METHOD = "inverse-cdf"  # It takes one word a sample, and keeps their order.
 
 
@@ -38,7 +41,7 @@ def _dimensions(d: object) -> int:
     return count
 
 
-class Sobol(OnDevice, MultivariateDraws, PathDraws):
+class Sobol(Sampler, MultivariateDraws, PathDraws):
     """A position in a scrambled Sobol sequence of `d` dimensions. Each draw takes the next points.
 
     Use a power of two of them, from the start, and estimate the error from several scramblings.
@@ -48,7 +51,7 @@ class Sobol(OnDevice, MultivariateDraws, PathDraws):
     True
     """
 
-    _drawer: Drawer
+    _drawer: Drawer[NetCursor]
     _vector_method = _METHOD
 
     @dynamo.untraced
@@ -56,16 +59,11 @@ class Sobol(OnDevice, MultivariateDraws, PathDraws):
         self, d: int, seed: Seed = None, *, scramble: bool = True, device: Device = "auto"
     ) -> None:
         d, device = _dimensions(d), devices.named(device)
-        self._start(
-            d, Generator(seed, device="cpu") if scramble else None, device, devices.backend(device)
-        )
+        self._start(d, seeds.seeded(seed) if scramble else None, device, devices.backend(device))
 
-    def _start(self, d: int, scrambler: Generator | None, request: str, backend: Backend) -> Self:
-        """The scrambler is never moved. It is kept for its words, and to spawn."""
+    def _start(self, d: int, scrambler: Scrambler | None, request: str, backend: Backend) -> Self:
         self._scrambler = scrambler
-        self._cursor = NetCursor(Net(d, scrambler._drawer.cursor.tell().pcg if scrambler else None))
-        if scrambler:
-            self._cursor.claim = scrambler._drawer.cursor.claim
+        self._cursor = NetCursor(Net(d, scrambler[0].pcg if scrambler else None))
         self._drawer = Drawer(request, backend, self._cursor)
         return self
 
@@ -172,14 +170,21 @@ class Sobol(OnDevice, MultivariateDraws, PathDraws):
     def spawn(self, n_children: int) -> list[Self]:
         """Return independent scramblings, each at its first point. This one does not move.
 
+        `n_children` is their number. In one call, `n_children * d` can be at most 2^24.
+
         >>> len(gpugauss.Sobol(3, seed=42).spawn(4))
         4
         """
         if not self._scrambler:
             raise TypeError("an unscrambled sequence cannot spawn: its children would all be equal")
-        place = self._drawer.request, self._drawer.backend
-        children = self._scrambler.spawn(n_children)
-        return [object.__new__(type(self))._start(self.d, child, *place) for child in children]
+        place, children = (self._drawer.request, self._drawer.backend), []
+        maximum = seeds.MAX_COUNT // self.d
+        for seed, claim in seeds.spawned(
+            self._scrambler[1], self._cursor.claim, n_children, maximum
+        ):
+            children.append(object.__new__(type(self))._start(self.d, seeds.seeded(seed), *place))
+            children[-1]._cursor.claim = claim
+        return children
 
     @property
     def state(self) -> dict[str, Any]:
@@ -188,7 +193,7 @@ class Sobol(OnDevice, MultivariateDraws, PathDraws):
         >>> gpugauss.Sobol(3, scramble=False).advance(16).state
         {'version': 1, 'dimensions': 3, 'point': 16, 'scrambler': None}
         """
-        scrambler = self._scrambler and self._scrambler.state
+        scrambler = self._scrambler and state.dump(*self._scrambler)
         point = self._cursor.point
         return {
             "version": state.VERSION,
@@ -209,16 +214,11 @@ class Sobol(OnDevice, MultivariateDraws, PathDraws):
         if type(point) is not int or not 0 <= point <= POINTS:
             raise ValueError(f"state is corrupt: point {point!r} is not from 0 to 2^46")
         if saved["scrambler"] is not None:
-            scrambler = Generator(0, device="cpu")
-            scrambler.state = saved["scrambler"]
+            scrambler = state.load(saved["scrambler"])
         self._start(d, scrambler, request, backend).advance(point)
 
-    def __getstate__(self) -> dict[str, Any]:
-        saved = claims.handed_on(self._cursor.claim)
-        return {"state": self.state, "device": self._drawer.request} | saved
+    def _saved(self) -> dict[str, Any]:
+        return {"state": self.state}
 
-    def __setstate__(self, saved: dict[str, Any]) -> None:
-        self._load(saved["state"], saved["device"], devices.backend_or_cpu(saved["device"]))
-        self._cursor.claim = saved.get("claim", self._cursor.claim)
-        if self._scrambler:
-            self._scrambler._drawer.cursor.claim = self._cursor.claim
+    def _restore(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
+        self._load(saved["state"], request, backend)

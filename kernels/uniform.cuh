@@ -56,10 +56,10 @@ GPUGAUSS_INLINE Real open_signed_unit(Word w) {
 
 // Rounded as in NumPy, then kept to the values in [low, high), which rounding could leave.
 template <class Element, class Real = Working<Element>>
-struct Interval {
+struct UniformRange {
   Real start, width, least, greatest;
 
-  GPUGAUSS_INLINE Interval(double low, double high)
+  GPUGAUSS_INLINE UniformRange(double low, double high)
       : start(low), width((Real)high - start), least(start),
         greatest(nextafter((Real)high, start)) {
     if (sizeof(Element) < 8 && low < high) {

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpugauss._distributions.base import Distribution
-from gpugauss._sequence.span import Span
+from gpugauss._sequence.span import Rows, Span
 from gpugauss._util.blocks import Axis, Index, c_steps, merged
 from gpugauss._util.dtypes import Shape
 
@@ -36,6 +36,9 @@ class Job(NamedTuple):
     # A back end calls this before it writes anything that the caller could come to see. From then
     # on, the samples are used up even if the draw fails.
     commit: Callable[[], object] = lambda: None
+    # Whether the first parameter is the output itself and the others are floats, for a transform
+    # that allows it. A back end may then read the one array in place of two.
+    in_place: bool = False
 
     @property
     def steps(self) -> tuple[int, ...]:
@@ -45,13 +48,14 @@ class Job(NamedTuple):
         """Return the job for a slice of each axis. The slices must run forward."""
         ranges = [range(extent)[cut] for extent, cut in zip(self.shape, index, strict=True)]
         axes = list(zip(ranges, self.steps, strict=True))
-        span = self.span._replace(
-            first=self.span.first + sum(kept.start * step for kept, step in axes),
-            steps=tuple(kept.step * step for kept, step in axes),
-            seeds=None if self.span.seeds is None else self.span.seeds[index[0]],
-        )
+        origin, first, _ = self.span
+        if type(origin) is Rows:
+            origin = Rows(origin.moved, origin.seeds[index[0]])
+        first += sum(kept.start * step for kept, step in axes)
+        span = Span(origin, first, tuple(kept.step * step for kept, step in axes))
         parameters = tuple(_part_of(parameter, index) for parameter in self.parameters)
-        return Job(self.distribution, span, parameters, tuple(map(len, ranges)), self.commit)
+        shape = tuple(map(len, ranges))
+        return Job(self.distribution, span, parameters, shape, self.commit, self.in_place)
 
     def runs(self) -> tuple[int, Sequence[Axis]]:
         """Return the length of the runs of consecutive samples, and the lattice of their starts."""

@@ -3,12 +3,15 @@
 import abc
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugauss._backends.job import Job
-from gpugauss._sequence.cursor import Root
+from gpugauss._distributions.base import Distribution
+from gpugauss._sequence.cursor import Cursor, Root
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
@@ -26,19 +29,49 @@ class Borrowed(NamedTuple):
     written: Callable[[], object] | None = None  # tells the owner that it has changed
 
 
+@dataclass(frozen=True, slots=True)
+class Writer:
+    """Fills contiguous memory with one kind of values, in as few steps as its back end can."""
+
+    # Takes the memory, what `Cursor.take` has returned, the number of values, the CUDA stream, and
+    # any cursor to roll back if it fails before it has written.
+    write: Callable[[Any, tuple[PcgState, int], int, Any, Cursor | None], None]
+    maximum: int  # of values in one call
+
+
 class Backend(abc.ABC):
     """The methods here are those of a device that computes on the host, and at once."""
 
     name: str
-    array_type: type = np.ndarray
+    array_type: Any = np.ndarray
+    index = -1  # the device's number, as PyTorch has it
 
     @abc.abstractmethod
     def fill(self, job: Job, out: AnyArray) -> None:
         """Write a non-empty job's values to `out`, which may be on the host."""
 
     @abc.abstractmethod
-    def finish(self, job: Job, z: AnyArray, out: AnyArray) -> None:
-        """Be a second pass: write a job's values to `out`, given its normals as a matrix."""
+    def writer(
+        self, distribution: Distribution, numbers: tuple[float, ...], in_place: bool
+    ) -> Writer | None:
+        """Return a writer for checked parameters, if there is one. `in_place` is as a job's."""
+
+    def writer_target(
+        self, out: AnyArray, shape: Shape, dtype: Dtype
+    ) -> tuple[AnyArray, Any, Any] | None:
+        """Return an array, its memory and the CUDA stream, or None if a writer must not fill it.
+
+        The array is `out`, which is of `array_type`, or a new one if `out` is None.
+        """
+        if out is None:
+            out = np.empty(shape, dtype)
+        elif not ((flags := out.flags).c_contiguous and flags.writeable):
+            return None
+        return out, out, None
+
+    def tensor_stream(self) -> Any:
+        """Return the CUDA stream for a writer to fill tensors on, or False if it must not."""
+        return None
 
     def session(
         self, out: Borrowed | None = None, inputs: Sequence[Borrowed] = ()

@@ -1,1 +1,1 @@
-"""One distribution a file: its public method, its rules, and the names of its two forms."""
+"""One distribution a file: its public method, the rules for its parameters, and its transform."""

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from gpugauss._sequence.methods import Method
 from gpugauss._util import dtypes
@@ -21,19 +21,46 @@ class Rule(NamedTuple):
     safe_up_to: float = 0  # An array whose type goes no higher cannot break it, and is not read.
 
 
+class CudaStruct(NamedTuple):
+    """A transform inside the fill kernel, as kernels/transform.cuh describes."""
+
+    header: str
+    name: str
+    is_long: bool = False  # Its code is too long to gain from unrolling.
+
+
+# What turns whole blocks of normals into elements that are too long for the fill kernel.
+SecondPass = Literal["product", "bridge"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform:
+    """Turns samples and parameters into elements: the definition, and its form for each target.
+
+    No field has a default, so no back end can take one transform for another.
+    """
+
+    reference: Callable[..., HostArray]
+    cuda: CudaStruct | SecondPass
+    compiled: str | None  # a key of compiled/engine.py's FORMS; None runs `reference` on the CPU
+    in_place: bool  # whether tuned code may read the first parameter from the output, unchecked
+
+
+IDENTITY = Transform(
+    reference=lambda samples: samples,
+    cuda=CudaStruct("transform.cuh", "Identity"),
+    compiled="plain",
+    in_place=False,
+)
+
+
 @dataclass(eq=False)
 class Distribution:
-    """A method makes samples, and a transform turns them into the elements of a draw.
-
-    The transform is defined by `reference`. In CUDA it is the struct `transform` of `header`.
-    """
+    """A method makes samples, and a transform turns them into the elements of a draw."""
 
     method: Method
     dtype: Dtype
-    reference: Callable[..., HostArray] = lambda samples: samples
-    transform: str = "Identity"
-    header: str = "transform.cuh"
-    is_long: bool = False  # Its code is too long to gain from unrolling.
+    transform: Transform
     names: tuple[str, ...] = ()  # of the parameters
     rules: tuple[Rule, ...] = ()
     exact: tuple[str, ...] = ()  # parameters that are not rounded to the working precision
@@ -41,7 +68,6 @@ class Distribution:
     prepare: Callable[..., object] | None = None  # makes one parameter of all the caller's
     sample_shape: Shape = ()  # of the samples that make one element
     event_shape: Shape = ()  # of one element, if it is a vector
-    uses_matmul: bool = False
 
     def __post_init__(self) -> None:
         self.working = dtypes.working(self.dtype)
@@ -52,10 +78,11 @@ class Distribution:
 
 
 Factory = Callable[..., Distribution]  # checks a caller's dtype, and any further options
+FACTORIES: list[Factory] = []  # The tests run each of these on every back end, in every layout.
 
 
 def factory(build: Factory) -> Factory:
-    """Give the same distribution for the same arguments, since kernels are looked up by it."""
+    """List a distribution. Equal arguments give the same object, by which kernels are found."""
     cached = functools.lru_cache(maxsize=256, typed=True)(build)
 
     @functools.wraps(build)
@@ -66,6 +93,7 @@ def factory(build: Factory) -> Factory:
             pass
         return build(*arguments)
 
+    FACTORIES.append(distribution)
     return distribution
 
 

@@ -3,18 +3,33 @@
 from typing import Any, overload
 
 from gpugauss import reference
-from gpugauss._distributions.base import Distribution, Draws, factory, fitting, not_negative
+from gpugauss._distributions.base import (
+    CudaStruct,
+    Distribution,
+    Draws,
+    Transform,
+    factory,
+    fitting,
+    not_negative,
+)
 from gpugauss._sequence.methods import BOX_MULLER
 from gpugauss._util import dtypes
 from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
+
+_LOGNORMAL = Transform(
+    reference=reference.lognormal,
+    cuda=CudaStruct("lognormal.cuh", "LogNormal"),
+    compiled=None,
+    in_place=True,
+)
 
 
 @factory
 def lognormal(dtype: object) -> Distribution:
     chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("mean", "sigma")
-    method, rules = BOX_MULLER[dtypes.working(chosen)], fitting(chosen, *names)
-    form = reference.lognormal, "LogNormal", "lognormal.cuh"
-    return Distribution(method, chosen, *form, names=names, rules=(not_negative("sigma"), *rules))
+    method = BOX_MULLER[dtypes.working(chosen)]
+    rules = not_negative("sigma"), *fitting(chosen, *names)
+    return Distribution(method, chosen, _LOGNORMAL, names, rules)
 
 
 class LognormalDraws(Draws):

@@ -14,7 +14,13 @@ import numpy as np
 
 from gpugauss import reference
 from gpugauss._distributions import covariance
-from gpugauss._distributions.base import Distribution, Draws, factory
+from gpugauss._distributions.base import (
+    CudaStruct,
+    Distribution,
+    Draws,
+    Transform,
+    factory,
+)
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import Dtype, HostArray
@@ -90,17 +96,22 @@ def multivariate(
     dtype: object, dimension: int, normals: int, method: str = "box-muller"
 ) -> Distribution:
     chosen = dtypes.one_of(dtype, dtypes.REAL)
+    is_small = max(dimension, normals) <= ORDERED_SUM_LIMIT
+    transform = Transform(
+        reference=lambda z, p: reference.multivariate_normal(z, p.mean, p.factor.host),
+        cuda=CudaStruct("multivariate.cuh", "Multivariate", is_long=True)
+        if is_small
+        else "product",
+        compiled=None,
+        in_place=False,
+    )
     return Distribution(
         methods.for_normals(method, chosen, None),
         chosen,
-        lambda z, moments: reference.multivariate_normal(z, moments.mean, moments.factor.host),
-        "Multivariate",
-        "multivariate.cuh",
-        is_long=True,
+        transform,
         prepare=functools.partial(_moments, chosen),
         sample_shape=(normals,),
         event_shape=(dimension,),
-        uses_matmul=max(dimension, normals) > ORDERED_SUM_LIMIT,
     )
 
 

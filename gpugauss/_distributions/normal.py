@@ -1,9 +1,20 @@
 """The normal distribution, real and complex: loc + scale * z."""
 
+import dataclasses
 from typing import Any, Generic, TypeVar, overload
 
 from gpugauss import reference
-from gpugauss._distributions.base import Distribution, Draws, factory, finite, fitting, not_negative
+from gpugauss._distributions.base import (
+    IDENTITY,
+    CudaStruct,
+    Distribution,
+    Draws,
+    Transform,
+    factory,
+    finite,
+    fitting,
+    not_negative,
+)
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes
 from gpugauss.typing import (
@@ -22,6 +33,20 @@ from gpugauss.typing import (
 Real = TypeVar("Real")
 Complex = TypeVar("Complex")
 
+_AFFINE = Transform(
+    reference=reference.normal,
+    cuda=CudaStruct("normal.cuh", "Affine"),
+    compiled="affine",
+    in_place=True,
+)
+_SIGNED_AFFINE = dataclasses.replace(_AFFINE, cuda=CudaStruct("normal.cuh", "SignedAffine"))
+_COMPLEX_AFFINE = Transform(
+    reference=reference.complex_normal,
+    cuda=CudaStruct("normal.cuh", "ComplexAffine"),
+    compiled="complex affine",
+    in_place=False,
+)
+
 
 @factory
 def shifted(dtype: object, method: object = "box-muller", terms: object = None) -> Distribution:
@@ -31,9 +56,7 @@ def shifted(dtype: object, method: object = "box-muller", terms: object = None) 
     return Distribution(
         methods.for_normals(method, chosen, terms),
         chosen,
-        reference.complex_normal if is_complex else reference.normal,
-        "ComplexAffine" if is_complex else "Affine",
-        "normal.cuh",
+        _COMPLEX_AFFINE if is_complex else _AFFINE,
         names=names,
         rules=(not_negative("scale"), *fitting(chosen, *names)),
         defaults=(0.0, 0.0, 1.0) if is_complex else (),
@@ -44,7 +67,7 @@ def shifted(dtype: object, method: object = "box-muller", terms: object = None) 
 @factory
 def standard(dtype: object, method: object = "box-muller", terms: object = None) -> Distribution:
     general = shifted(dtype, method, terms)
-    return general if general.is_complex else Distribution(general.method, general.dtype)
+    return general if general.is_complex else Distribution(general.method, general.dtype, IDENTITY)
 
 
 @factory
@@ -52,8 +75,7 @@ def signed(dtype: object) -> Distribution:
     """loc + alpha * z, where alpha may be negative, so that noise can be taken back."""
     chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("loc", "alpha")
     method, rules = methods.BOX_MULLER[dtypes.working(chosen)], fitting(chosen, *names)
-    form = reference.normal, "SignedAffine", "normal.cuh"
-    return Distribution(method, chosen, *form, names=names, rules=(finite("alpha"), *rules))
+    return Distribution(method, chosen, _SIGNED_AFFINE, names, (finite("alpha"), *rules))
 
 
 class NormalDraws(Draws, Generic[Real, Complex]):

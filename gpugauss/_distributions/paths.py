@@ -2,11 +2,17 @@
 
 import functools
 import math
-from typing import Any, NamedTuple, overload
+from dataclasses import dataclass
+from typing import Any, overload
 
 import numpy as np
 
-from gpugauss._distributions.base import Distribution, Draws, factory
+from gpugauss._distributions.base import (
+    Distribution,
+    Draws,
+    Transform,
+    factory,
+)
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import Dtype, HostArray
@@ -17,15 +23,25 @@ from gpugauss.typing import Array, Out, Parameter, RealDtype, SharedArray, Size
 MOST_TIMES = 1 << 21
 
 
-class Grid(NamedTuple):
+@dataclass(eq=False)
+class Schedule:
     """The distribution's one parameter."""
 
     bridge: _bridge.Bridge
-    knots: MirroredArray  # the same by time, as the kernels' Knot
+
+    @functools.cached_property
+    def knots(self) -> MirroredArray:
+        """The same in order of time, as the kernels' Knot."""
+        places, weights, _ = self.bridge
+        fields = [("weights", weights.dtype, 3), ("normal", f"u{weights.itemsize}")]
+        knots = np.empty(len(places), fields)
+        knots["weights"][by_time := places[:, 0] - 1] = weights
+        knots["normal"][by_time] = np.arange(len(places))
+        return MirroredArray(knots.view(np.uint8))
 
 
 @functools.lru_cache(maxsize=2)
-def _grid(dtype: Dtype, packed_times: bytes) -> Grid:
+def _schedule(dtype: Dtype, packed_times: bytes) -> Schedule:
     times, working = np.frombuffer(packed_times), dtypes.working(dtype)
     if not np.isfinite(times).all():
         raise ValueError("times must be finite, but hold NaN or infinity")
@@ -35,16 +51,22 @@ def _grid(dtype: Dtype, packed_times: bytes) -> Grid:
         i = falls.argmax() + 1
         raise ValueError(f"times must increase, but times[{i}] is {times[i]}, after {times[i - 1]}")
     require_reach(times[-1], dtype)
-    bridge = _bridge.Bridge.of(times, working)
-    knots = np.empty(len(times), [("weights", working, 3), ("normal", f"u{working.itemsize}")])
-    knots["weights"][by_time := bridge.places[:, 0] - 1] = bridge.weights
-    knots["normal"][by_time] = np.arange(len(times))
-    return Grid(bridge, MirroredArray(knots.view(np.uint8)))
+    if len(times) > MOST_TIMES // 8:  # Two long schedules together would take over 256 MiB.
+        _schedule.cache_clear()
+    return Schedule(_bridge.Bridge.of(times, working))
 
 
 def require_reach(duration: float, dtype: Dtype) -> None:
     if not 10 * math.sqrt(duration) <= dtypes.largest(dtype):
         raise ValueError(f"over a time of {duration:g}, W would be too large for {dtype}")
+
+
+_BRIDGE = Transform(
+    reference=lambda z, schedule: _bridge.brownian_paths(z, schedule.bridge),
+    cuda="bridge",
+    compiled="bridge",
+    in_place=False,
+)
 
 
 @factory
@@ -53,10 +75,8 @@ def paths(dtype: object, steps: int, method: str) -> Distribution:
     return Distribution(
         methods.for_normals(method, chosen, None),
         chosen,
-        lambda z, grid: _bridge.brownian_paths(z, grid.bridge),
-        "Bridge",
-        "bridge.cuh",
-        prepare=functools.partial(_grid, chosen),
+        _BRIDGE,
+        prepare=functools.partial(_schedule, chosen),
         sample_shape=(steps,),
         event_shape=(steps,),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpugauss import reference
 from gpugauss._distributions import base
-from gpugauss._distributions.base import Distribution, Draws, Rule
+from gpugauss._distributions.base import CudaStruct, Distribution, Draws, Rule, Transform
 from gpugauss._sequence.methods import RAW
 from gpugauss._util import dtypes
 from gpugauss.reference._rounding import rounded_down, rounded_up
@@ -39,8 +39,13 @@ def truncated(dtype: object) -> Distribution:
     )
     if chosen.itemsize == 2:
         rules += (Rule(names, overflows, f"loc or scale is too large for {chosen}"),)
-    form = functools.partial(reference.truncated_normal, dtype=chosen), "Truncated", "truncated.cuh"
-    return Distribution(RAW, chosen, *form, is_long=True, names=names, rules=rules, exact=bounds)
+    transform = Transform(
+        reference=functools.partial(reference.truncated_normal, dtype=chosen),
+        cuda=CudaStruct("truncated.cuh", "Truncated", is_long=True),
+        compiled="truncated",
+        in_place=False,
+    )
+    return Distribution(RAW, chosen, transform, names, rules, exact=bounds)
 
 
 class TruncatedDraws(Draws):

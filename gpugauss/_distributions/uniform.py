@@ -6,7 +6,16 @@ from typing import Any, overload
 import numpy as np
 
 from gpugauss import reference
-from gpugauss._distributions.base import Distribution, Draws, Rule, factory, fitting
+from gpugauss._distributions.base import (
+    IDENTITY,
+    CudaStruct,
+    Distribution,
+    Draws,
+    Rule,
+    Transform,
+    factory,
+    fitting,
+)
 from gpugauss._sequence.methods import LEADING_UNIFORM, RAW, UNIFORM
 from gpugauss._util import dtypes
 from gpugauss.reference._rounding import uniform_ends
@@ -15,22 +24,22 @@ from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArra
 
 @factory
 def words(_: object = None) -> Distribution:
-    return Distribution(RAW, dtypes.UINT64)
+    return Distribution(RAW, dtypes.UINT64, IDENTITY)
 
 
 @factory
 def unit(dtype: object) -> Distribution:
     chosen = dtypes.one_of(dtype, ("float64", "float32"))
-    return Distribution(UNIFORM[chosen], chosen)
+    return Distribution(UNIFORM[chosen], chosen, IDENTITY)
 
 
 @factory
 def leading(dtype: object) -> Distribution:
     """As `unit`, with one value a word in float32 too."""
     general = unit(dtype)
-    return (
-        general if general.dtype == dtypes.FLOAT64 else Distribution(LEADING_UNIFORM, general.dtype)
-    )
+    if general.dtype == dtypes.FLOAT64:
+        return general
+    return Distribution(LEADING_UNIFORM, general.dtype, IDENTITY)
 
 
 @factory
@@ -51,8 +60,13 @@ def interval(dtype: object) -> Distribution:
     )
     if chosen != dtypes.FLOAT64:
         rules += (Rule(names, holds_no_value, f"no {chosen} value lies in [low, high)"),)
-    form = functools.partial(reference.uniform, dtype=chosen), "Interval", "uniform.cuh"
-    return Distribution(UNIFORM[working], chosen, *form, names=names, rules=rules, exact=names)
+    transform = Transform(
+        reference=functools.partial(reference.uniform, dtype=chosen),
+        cuda=CudaStruct("uniform.cuh", "UniformRange"),
+        compiled=None,
+        in_place=False,
+    )
+    return Distribution(UNIFORM[working], chosen, transform, names, rules, exact=names)
 
 
 class UniformDraws(Draws):

@@ -1,6 +1,7 @@
 """Checking a draw's size and parameters."""
 
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -25,16 +26,15 @@ def checked_shape(size: Any) -> Shape:
     try:
         given = size
         if type(size) is not tuple:
-            given = (
-                tuple(size) if np.iterable(size) and not isinstance(size, str | bytes) else (size,)
-            )
+            is_several = np.iterable(size) and not isinstance(size, str | bytes)
+            given = tuple(itertools.islice(size, MAX_AXES + 1)) if is_several else (size,)
         if bool in map(type, given):
             raise TypeError
         shape = tuple(map(operator.index, given))
     except TypeError:
         raise TypeError(f"size must be an integer or a tuple of integers, not {size!r}") from None
     if len(shape) > MAX_AXES:
-        raise ValueError(f"size has {len(shape)} axes, and the limit is {MAX_AXES}")
+        raise ValueError(f"size has more than {MAX_AXES} axes, which is the limit")
     elements = 1
     for extent in shape:
         if extent < 0:

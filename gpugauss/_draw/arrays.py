@@ -117,15 +117,14 @@ def _cells(array: AnyArray) -> tuple[Any, ...]:
     strides = [
         stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
     ]
-    return address(array), array.itemsize, array.shape, strides
+    return address(array), array.dtype, array.shape, strides
 
 
-def would_clobber(out: AnyArray, parameter: AnyArray) -> bool:
-    """Return whether filling `out` may change an element of `parameter` before it is read.
+def is_same(a: AnyArray, b: AnyArray) -> bool:
+    """Return whether two arrays are views of the same elements, in the same order."""
+    return a is b or (a.shape == b.shape and _cells(a) == _cells(b))
 
-    A parameter that is `out` itself is safe: each element is read just before it is written.
-    """
-    if parameter is out:
-        return False
-    (out_low, out_high), (low, high) = _bounds(out), _bounds(parameter)
-    return low < out_high and out_low < high and _cells(out) != _cells(parameter)
+
+def may_overlap(a: AnyArray, b: AnyArray) -> bool:
+    (a_low, a_high), (b_low, b_high) = _bounds(a), _bounds(b)
+    return a_low < b_high and b_low < a_high

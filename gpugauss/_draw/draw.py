@@ -1,6 +1,6 @@
 """The path that serves every draw."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -8,19 +8,26 @@ from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions.base import Distribution, Factory
 from gpugauss._draw import arguments, arrays
-from gpugauss._sequence.cursor import Cursor
+from gpugauss._sequence.cursor import BaseCursor, Cursor
 from gpugauss._util import dtypes, dynamo
 from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 
 NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
 
+if TYPE_CHECKING:
+    import typing_extensions
 
-class Drawer:
+    C = typing_extensions.TypeVar("C", bound=BaseCursor, default=Cursor)
+else:
+    C = TypeVar("C")
+
+
+class Drawer(Generic[C]):
     """What a generator draws with."""
 
     __slots__ = ("backend", "cursor", "request")
 
-    def __init__(self, request: str, backend: Backend, cursor: Cursor) -> None:
+    def __init__(self, request: str, backend: Backend, cursor: C) -> None:
         self.request = request  # the device as the user named it, which is what a pickle keeps
         self.backend = backend
         self.cursor = cursor
@@ -73,10 +80,12 @@ class Drawer:
                 backend.require_no_capture(refusal)
             with cursor.turn():
                 array = target.array if target else backend.empty(whole_shape, distribution.dtype)
+                in_place = False
                 if inputs:
-                    parameters = tuple(self._operand(p, shape, array) for p in parameters)
+                    parameters, is_first_out = self._operands(parameters, shape, array)
+                    in_place = is_first_out and len(inputs) == 1 and distribution.transform.in_place
                 try:
-                    self._fill(distribution, parameters, shape, array)
+                    self._fill(distribution, parameters, shape, array, in_place)
                 finally:  # A draw that was cut short has written too.
                     if target and target.written:
                         target.written()
@@ -86,38 +95,38 @@ class Drawer:
 
     draw = dynamo.untraced(draw_any)  # A subclass may serve the commonest draws in fewer steps.
 
-    def _operand(self, parameter: object, shape: Shape, out: AnyArray) -> Any:
-        if type(parameter) is not Borrowed:
-            return parameter
-        view = arrays.with_axes(parameter.array, shape)
-        return self.backend.copy(view) if arrays.would_clobber(out, view) else view
+    def _operands(
+        self, parameters: tuple[Any, ...], shape: Shape, out: AnyArray
+    ) -> tuple[tuple[Any, ...], bool]:
+        """Return the parameters as a job holds them, and whether the first is `out` itself."""
+        operands = []
+        for operand in parameters:
+            if type(operand) is Borrowed:
+                operand = arrays.with_axes(operand.array, shape)
+                if operand is not out and arrays.may_overlap(out, operand):
+                    # `out` itself needs no copy: each element is read just before it is written.
+                    operand = out if arrays.is_same(out, operand) else self.backend.copy(operand)
+            operands.append(operand)
+        return tuple(operands), operands[0] is out
 
     def _fill(
-        self, distribution: Distribution, parameters: tuple[Any, ...], shape: Shape, out: AnyArray
+        self,
+        distribution: Distribution,
+        parameters: tuple[Any, ...],
+        shape: Shape,
+        out: AnyArray,
+        in_place: bool = False,
     ) -> None:
-        """Fill `out` with the next samples. They are given back only if none can be in it."""
+        """Fill `out` with the next samples. A failure rolls back only if nothing was written."""
         if not out.size:
             return
         each, unused = distribution.samples_per_element, [True]
         span = self.cursor.reserve_array(distribution.method, shape, each, out)
         try:
-            self.backend.fill(Job(distribution, span, parameters, shape, unused.clear), out)
+            self.backend.fill(
+                Job(distribution, span, parameters, shape, unused.clear, in_place), out
+            )
         except BaseException:
             if unused:
                 self.cursor.release(span)
             raise
-
-
-class OnDevice:
-    """The base of the public objects that hold a drawer."""
-
-    _drawer: Drawer
-
-    @property
-    def device(self) -> str:
-        """Where the samples are made: "cpu" or "cuda:N".
-
-        >>> gpugauss.default_rng(device="cpu").device
-        'cpu'
-        """
-        return self._drawer.backend.name

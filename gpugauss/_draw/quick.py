@@ -1,44 +1,214 @@
-"""What the shortcuts for the commonest draws share. Steps of Python are what bound a small call.
+"""The fast path, for the commonest draws on either device. Steps of Python bound a small call.
 
-They fill a new or contiguous array, with plain numbers for parameters, or with `loc` in place.
-Whatever else goes to the general path before anything is done, which serves it or names the fault.
+It fills a new or contiguous array, with plain numbers for parameters, or with `loc` in place.
+Anything else goes untouched to the general path, which serves it or names the fault.
 """
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from gpugauss._backends.protocol import Backend
+import numpy as np
+
+from gpugauss._backends.protocol import Backend, Writer
 from gpugauss._distributions.base import Distribution, Factory
+from gpugauss._distributions.normal import shifted, standard
 from gpugauss._draw import arguments
-from gpugauss._util.dtypes import Shape
+from gpugauss._draw.draw import Drawer
+from gpugauss._sequence.ahead import ReadAhead
+from gpugauss._sequence.cursor import Cursor, PartCursor
+from gpugauss._sequence.methods import Method
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._sequence.span import Span
+from gpugauss._util import dynamo, tensors
+from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 
-MOST_SAMPLES = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
-# Fills an address with a count of values, from the `first`-th sample after a packed PCG state.
-Writer = Callable[[int, bytes, int, int], object]
+_MAX_AHEAD = 512  # scalars
+_PLAIN = (float, int)
+_are_ints = frozenset((int,)).issuperset
 
-are_ints = frozenset((int,)).issuperset
+
+@functools.lru_cache(maxsize=1024)
+def _writer(
+    backend: Backend, distribution: Distribution, given: tuple[float, ...], in_place: bool
+) -> Writer | None:
+    if distribution.is_complex or (in_place and not distribution.transform.in_place):
+        return None
+    numbers, _ = arguments.checked_numbers(distribution, (0.0,) * in_place + given, backend)
+    return backend.writer(distribution, numbers, in_place)
+
+
+def _writer_for(
+    backend: Backend, distribution: Distribution, given: tuple[Any, ...], out: AnyArray
+) -> Writer | None:
+    """Check the parameters if they are plain numbers, of which the first may be `out` instead."""
+    in_place = given[0] is out and out is not None
+    others = given[1:] if in_place else given
+    for parameter in others:
+        if type(parameter) is not float and type(parameter) is not int:
+            return None
+    return _writer(backend, distribution, others, in_place)
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def request(
-    make: Factory, size: object, dtype: object, *options: object
-) -> tuple[Distribution, Shape, int]:
-    """Return the distribution, the shape, and the count of samples, or 0 to decline."""
+def _request(
+    backend: Backend, make: Factory, size: object, dtype: object, *options: object
+) -> tuple[Distribution, Shape, int, Writer | None]:
+    """Also return the number of samples, and the writer for a draw that is given no parameters."""
     distribution, shape = make(dtype, *options), arguments.checked_shape(size)
-    count = math.prod(shape) * distribution.samples_per_element
-    return distribution, shape, count if count <= MOST_SAMPLES else 0
+    writer = None
+    if len(distribution.defaults) == len(distribution.names):
+        writer = backend.writer(distribution, distribution.defaults, False)
+    return distribution, shape, math.prod(shape) * distribution.samples_per_element, writer
 
 
-def numbers(
-    distribution: Distribution, given: tuple[Any, ...], in_place: bool, backend: Backend
-) -> tuple[float, ...] | None:
-    """Return the checked parameters, with 0 for a `loc` in place, or None to decline."""
-    if in_place:
-        if distribution.transform not in ("Affine", "SignedAffine"):
-            return None
-        given = 0.0, given[1]
-    if distribution.is_complex or not arguments.are_plain(map(type, given)):
-        return None
-    return arguments.checked_numbers(distribution, given, backend)[0]
+def forget() -> None:
+    """Have each back end choose its writers anew."""
+    _writer.cache_clear()
+    _request.cache_clear()
+
+
+def fill_tensors(
+    backend: Backend,
+    take: Callable[[Method, int], tuple[PcgState, int]],
+    cursor: Cursor | None,
+    make: Factory,
+    given: tuple[Any, ...],
+    outs: Sequence[Any],
+    options: tuple[object, ...] = (),
+    are_new: bool = False,
+) -> bool:
+    """Fill contiguous tensors of one dtype in turn, or return False and do nothing.
+
+    They must have passed `tensors.is_dense`. `take` reserves their samples, which `cursor`, if any,
+    can roll back. If the first parameter is the first tensor, each takes its place in turn.
+    """
+    try:
+        distribution, _, each, writer = _request(backend, make, 1, outs[0].dtype, *options)
+    except (TypeError, ValueError):
+        return False
+    if given:
+        writer = _writer_for(backend, distribution, given, outs[0])
+    if not writer or (cuda_stream := backend.tensor_stream()) is False:
+        return False
+    write, maximum = writer.write, writer.maximum
+    count = outs[0].numel() * each
+    if (is_single := len(outs) == 1) and not 0 < count <= maximum:
+        return False
+    if not are_new:
+        tensors.mark_written(outs[0] if is_single else outs)
+    if is_single:
+        write(outs[0].data_ptr(), take(distribution.method, count), count, cuda_stream, cursor)
+        return True
+    counts = [out.numel() * each for out in outs]
+    pcg, first = take(distribution.method, sum(counts))
+    for out, count in zip(outs, counts, strict=True):
+        if count > maximum:
+            out, drawer = out.detach(), Drawer("", backend, PartCursor(Span(pcg, first)))
+            its_own = tuple(out if parameter is outs[0] else parameter for parameter in given)
+            drawer.draw_any(make, its_own, None, None, out, options)
+        elif count:
+            write(out.data_ptr(), (pcg, first), count, cuda_stream, cursor)
+        first += count
+    return True
+
+
+class QuickDrawer(Drawer[Cursor]):
+    """A drawer whose cursor is one position on the host."""
+
+    __slots__ = ("_is_on_cpu", "_scalars")
+
+    def __init__(self, request: str, backend: Backend, cursor: Cursor) -> None:
+        self.request, self.backend, self.cursor = request, backend, cursor
+        self._is_on_cpu = backend.array_type is np.ndarray
+        # The latest kind of scalar that was asked for, and those that are made in advance.
+        self._scalars: tuple[tuple[object, ...], Method, ReadAhead] | None = None
+
+    def draw(
+        self,
+        make: Factory,
+        given: tuple[Any, ...],
+        size: Any,
+        dtype: object,
+        out: AnyArray,
+        options: tuple[object, ...] = (),
+    ) -> Any:
+        if dynamo.is_active():
+            return dynamo.outside(self.draw, make, given, size, dtype, out, options)
+        if size is None and out is None:
+            if not given:
+                if (scalars := self._scalars) and scalars[0] == (make, dtype, options):
+                    pcg, first = self.cursor.take(scalars[1], 1)
+                    made_from, start, values = scalars[2].block  # A call would cost a fifth more.
+                    if made_from is pcg and 0 <= first - start < len(values):
+                        return values[first - start]
+                    return scalars[2].read(pcg, first, 1)[0]
+            elif make is shifted and dtype is None and self._is_on_cpu:
+                loc, scale = given
+                # Python's arithmetic is the CPU's float64. The general path judges other numbers.
+                if (
+                    type(loc) in _PLAIN
+                    and type(scale) in _PLAIN
+                    and scale >= 0
+                    and abs(loc) < 1e300
+                    and scale < 1e300
+                ):
+                    return self.draw(standard, (), None, None, None, options) * scale + (loc + 0.0)
+            return self._first_scalar(make, given, dtype, options)
+
+        backend, cursor, writer = self.backend, self.cursor, None
+        try:
+            if out is None:
+                if type(size) is int or (type(size) is tuple and _are_ints(map(type, size))):
+                    distribution, shape, count, writer = _request(
+                        backend, make, size, dtype, *options
+                    )
+                    if given:
+                        writer = _writer_for(backend, distribution, given, None)
+            elif size is dtype is None and type(out) is backend.array_type:
+                distribution, shape, count, writer = _request(
+                    backend, make, out.size, out.dtype, *options
+                )
+                if given:
+                    writer = _writer_for(backend, distribution, given, out)
+        except (TypeError, ValueError):
+            writer = None
+        if writer:
+            if 0 < count <= writer.maximum and (
+                target := backend.writer_target(out, shape, distribution.dtype)
+            ):
+                out, memory, cuda_stream = target
+                taken = cursor.take(distribution.method, count)
+                writer.write(memory, taken, count, cuda_stream, cursor)
+                return out
+        elif size is dtype is None and tensors.is_tensor(out):
+            tensors.require_writable(out)
+            if tensors.is_dense(out, backend.index) and fill_tensors(
+                backend, cursor.take, cursor, make, given, (out,), options
+            ):
+                return out
+        return self.draw_any(make, given, size, dtype, out, options)
+
+    def _first_scalar(
+        self, make: Factory, given: tuple[Any, ...], dtype: object, options: tuple[object, ...]
+    ) -> Any:
+        """Draw with no size. For a scalar on the CPU with no parameters, prepare to make more."""
+        writer = None
+        if self._is_on_cpu:
+            try:
+                distribution, _, each, plain = _request(self.backend, make, 1, dtype, *options)
+                writer = _writer_for(self.backend, distribution, given, None) if given else plain
+            except (TypeError, ValueError):
+                pass
+        if not writer or each > 1:
+            return self.draw_any(make, given, None, dtype, None, options)
+        ahead = ReadAhead(functools.partial(_listed, writer, distribution.dtype), _MAX_AHEAD)
+        if not given:
+            self._scalars = (make, dtype, options), distribution.method, ahead
+        return ahead.read(*self.cursor.take(distribution.method, 1), 1)[0]
+
+
+def _listed(writer: Writer, dtype: Dtype, pcg: PcgState, first: int, count: int) -> Any:
+    writer.write(values := np.empty(count, dtype), (pcg, first), count, None, None)
+    return values.tolist()

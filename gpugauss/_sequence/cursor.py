@@ -1,15 +1,16 @@
 """A generator's position, and the reservation of samples from it: the only step under a lock."""
 
+import abc
 import contextlib
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpugauss._sequence.claims import Claim
 from gpugauss._sequence.methods import RAW, Method
 from gpugauss._sequence.net import POINTS, Net
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Span
+from gpugauss._sequence.span import Rows, Span
 from gpugauss._util.blocks import c_steps
 from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 from gpugauss._util.forks import LOCK, Process
@@ -21,7 +22,6 @@ from gpugauss._util.mirrored import MirroredArray
 _MOST_COUNTED = 1 << 19
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
 _ANY_TIME = contextlib.nullcontext()
-_UNUSED = PcgState(0, 1)
 
 Place = tuple[PcgState, Method, int]  # a state, and the method and count of the samples since
 
@@ -59,13 +59,29 @@ def _place(position: Position) -> Place:
     return (position.pcg, position.spare, 1) if position.spare else (position.pcg, RAW, 0)
 
 
-class Cursor:
-    """A position kept on the host."""
+class BaseCursor(abc.ABC):
+    """Whatever a draw reserves its samples from."""
 
     # Why a CUDA graph cannot hold its draws, if so.
     capture_refusal = "a replay would repeat its numbers; make the generator with capturable=True"
     rows: Shape = ()  # A batch puts an axis before every size.
-    is_plain = True  # whether `take` alone reserves an array's samples
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        """Return the context that must hold `reserve_array`, its fill and any `release`."""
+        return _ANY_TIME
+
+    @abc.abstractmethod
+    def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
+        """Reserve `each` samples for every element of a shape, which are about to fill `out`."""
+
+    @abc.abstractmethod
+    def release(self, span: Span) -> None:
+        """Undo a reservation, unless another thread has moved the position since."""
+
+
+class Cursor(BaseCursor):
+    """A position in a stream, kept on the host."""
+
     place: Place
     _undo: tuple[object, Place] | None  # the latest reservation, and the place before it
 
@@ -83,12 +99,8 @@ class Cursor:
         with LOCK:
             self.place, self._undo = (self.tell().fresh.advanced(words), RAW, 0), None
 
-    def turn(self) -> contextlib.AbstractContextManager[None]:
-        """Return the context that must hold `reserve_array`, its fill and any `release`."""
-        return _ANY_TIME
-
     def reserve(self, method: Method, count: int) -> Span:
-        return _new(Span, (*self.take(method, count), None, None, 0, None))
+        return _new(Span, (*self.take(method, count), None))
 
     def take(self, method: Method, count: int) -> tuple[PcgState, int]:
         """Reserve samples, and return their span's first two fields."""
@@ -105,19 +117,17 @@ class Cursor:
         return start
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
-        """Reserve `each` samples for every element of a shape, which are about to fill `out`."""
         return self.reserve(method, math.prod(shape) * each)
 
-    def release(self, span: Span) -> None:
-        """Undo a reservation, unless another thread has moved the position since."""
+    def release(self, span: tuple[object, ...]) -> None:
+        """It also takes what `take` has returned."""
         with LOCK:
             if self._undo and self._undo[0] == span[:2]:
                 self.place, self._undo = self._undo[1], None
 
     def take_root(self) -> Root:
         """Take four words as the seed of per-thread streams."""
-        span = self.reserve(RAW, 4)
-        root = _root(span.pcg, span.first)
+        root = _root(*self.take(RAW, 4))
         return Root(lambda: root)
 
     def take_roots(self) -> bytes:
@@ -129,27 +139,28 @@ class BatchCursor(Cursor):
     """One position for all rows, since all move equally far. It is a state of `pcg.SUMS`."""
 
     capture_refusal = "a replay would repeat its numbers, and no batch is capturable"
-    is_plain = False
 
     def __init__(self, position: Position, seeds: HostArray) -> None:
         super().__init__(position)
         self.seeds, self.rows = MirroredArray(seeds), (len(seeds),)
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
-        span = self.reserve(method, math.prod(shape[1:]) * each)
-        return Span(span.pcg, span.first, (0, *c_steps(shape[1:], each)), self.seeds)
+        moved, first = self.take(method, math.prod(shape[1:]) * each)
+        return Span(Rows(moved, self.seeds), first, (0, *c_steps(shape[1:], each)))
+
+    def release(self, span: tuple[Any, ...]) -> None:
+        super().release((span[0].moved, span[1]))
 
     def take_roots(self) -> bytes:
-        moved = self.reserve(RAW, 4).rebased(RAW).pcg.state
+        moved, first = self.take(RAW, 4)
         seeds = (PcgState.unpack(seed.tobytes()) for seed in self.seeds.host)
-        return b"".join(_root(seed.jumped(moved), 0).packed for seed in seeds)
+        return b"".join(_root(seed.jumped(moved.state), first).packed for seed in seeds)
 
 
-class NetCursor(Cursor):
+class NetCursor(BaseCursor):
     """A position in a Sobol sequence. Each row of a draw is one point."""
 
     capture_refusal = "a replay would repeat its points, and no Sobol sequence is capturable"
-    is_plain = False
 
     def __init__(self, net: Net) -> None:
         self.net, self.point, self.claim = net, 0, Claim()
@@ -170,7 +181,7 @@ class NetCursor(Cursor):
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         points = math.prod(shape) * each // self.net.dimensions
         with LOCK:
-            span = Span(_UNUSED, self.point * self.net.dimensions, net=self.net)
+            span = Span(self.net, self.point * self.net.dimensions)
             self.require_room(points)
             self.claim.take()
             self.point, self._latest = self.point + points, span
@@ -182,13 +193,14 @@ class NetCursor(Cursor):
                 self.point, self._latest = span.first // self.net.dimensions, None
 
 
-class PartCursor(Cursor):
+class PartCursor(BaseCursor):
     """It stands at a part of a draw that has been reserved already."""
 
-    is_plain = False
-
     def __init__(self, span: Span) -> None:
-        self._span, self._undo = span, None
+        self._span = span
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         return self._span
+
+    def release(self, span: Span) -> None:
+        """The whole draw stays reserved."""

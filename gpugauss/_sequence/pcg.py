@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 MULTIPLIER = 0xDA942042E4DD58B5
 MODULUS = 1 << 128
+_LOW_BITS = MODULUS - 1
 JUMPED_STEPS = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the length of one PCG64DXSM.jumped()
 DIGIT_BITS = 10
 _local = threading.local()
@@ -38,7 +39,10 @@ class PcgState:
 
     @classmethod
     def unpack(cls, seed: bytes) -> "PcgState":
-        return cls(int.from_bytes(seed[:16], "little"), int.from_bytes(seed[16:32], "little"))
+        self = object.__new__(cls)
+        both, self.packed = int.from_bytes(seed, "little"), seed
+        self.state, self.increment = both & _LOW_BITS, both >> 128
+        return self
 
     def advanced(self, steps: int) -> "PcgState":
         return self.jumped(leap(steps)[1]) if steps else self

@@ -8,19 +8,35 @@ from gpugauss._sequence.pcg import PcgState
 from gpugauss._util.mirrored import MirroredArray
 
 
-class Span(NamedTuple):
-    """Where a draw's samples lie. Element 0 starts at the `first`-th sample that follows `pcg`."""
+class Rows(NamedTuple):
+    """The seeds of a batch, one for each index of axis 0. All have moved equally far."""
 
-    pcg: PcgState
+    moved: PcgState  # a state of `pcg.SUMS`
+    seeds: MirroredArray
+
+    def advanced(self, words: int) -> "Rows":
+        return Rows(self.moved.advanced(words), self.seeds)
+
+
+class DevicePosition(NamedTuple):
+    """The position of a capturable generator, which only the GPU knows."""
+
+    address: int
+
+
+Origin = PcgState | Rows | Net | DevicePosition  # where words come from
+
+
+class Span(NamedTuple):
+    """Where a draw's samples lie. Element 0 starts at the `first`-th sample of the origin."""
+
+    origin: Origin
     first: int
     steps: tuple[int, ...] | None = None  # samples along each axis; None is C order
-    seeds: MirroredArray | None = None  # one for each index of axis 0; see BatchCursor
-    device_address: int = 0  # of a capturable generator's position, which replaces `pcg`
-    net: Net | None = None  # Sobol words, which replace it too
 
     def rebased(self, method: Method) -> "Span":
-        """Return the same samples, counted from the start of the first one's group."""
-        if self.net:
+        """Return the same samples, counted from the first one's group if the origin can move."""
+        if not isinstance(self.origin, PcgState | Rows):
             return self
         groups, odd = divmod(self.first, method.samples)
-        return Span(self.pcg.advanced(groups * method.words), odd, *self[2:])
+        return Span(self.origin.advanced(groups * method.words), odd, self.steps)

@@ -1,38 +1,17 @@
-"""Seeds, and the saved state of a generator. docs/stream.md gives the format."""
+"""The saved state of a generator. docs/stream.md gives the format."""
 
-import copy
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.random import PCG64DXSM, SeedSequence
+from numpy.random import SeedSequence
 
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.methods import SPARE_KINDS
 from gpugauss._sequence.pcg import MODULUS, PcgState
-from gpugauss.typing import Seed
 
 VERSION = 1
-
-
-def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
-    """Return the start of a seed's stream, and the sequence to spawn from."""
-    try:
-        bits = PCG64DXSM(seed)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(
-            "seed must be None, a non-negative integer, a sequence of them or a SeedSequence,"
-            f" not {seed!r}"
-        ) from None
-    start, sequence = bits.state["state"], bits.seed_seq
-    position = Position(PcgState(start["state"], start["inc"]))
-    if not isinstance(sequence, SeedSequence):
-        return position, None
-    # A SeedSequence is shared, as in NumPy, so that no child comes twice. A list may yet change.
-    is_safe = seed is None or isinstance(seed, int | SeedSequence)
-    return position, sequence if is_safe else copy.deepcopy(sequence)
 
 
 def _written(value: Any) -> Any:

@@ -14,30 +14,28 @@ def is_tensor(array: object) -> bool:
 
 def _reach(tensor: Any) -> int:
     """Return the bytes from the first element to the end of the last."""
-    if tensor.is_contiguous():
-        return tensor.nbytes  # type: ignore[no-any-return]
     if 0 in tensor.shape:
         return 0
     axes = zip(tensor.shape, tensor.stride(), strict=True)
     return int(tensor.itemsize * (1 + sum((extent - 1) * stride for extent, stride in axes)))
 
 
-def _has_memory(tensor: Any) -> bool:
+def _has_memory(tensor: Any, reach: int) -> bool:
     """A DTensor, a fake tensor or one with freed storage has a shape, and an address near 0."""
     try:
         storage = tensor.untyped_storage()
         if storage.device != tensor.device:
             return False
-        start, reach = storage.data_ptr(), _reach(tensor)
+        start = storage.data_ptr()
     except RuntimeError:  # PyTorch knows that there is none, as under vmap.
         return False
     return not reach or (start != 0 and tensor.data_ptr() + reach <= start + storage.nbytes())
 
 
-def require_plain(tensor: Any, name: str) -> None:
-    """Refuse a tensor whose values are not simply those in its memory."""
-    is_dense = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
-    if not (is_dense and (tensor.is_cuda or tensor.is_cpu)):
+def require_plain(tensor: Any, name: str) -> bool:
+    """Raise unless a tensor's values are simply those in its memory. Return if it is contiguous."""
+    is_strided = tensor.layout is sys.modules["torch"].strided and not tensor.is_nested
+    if not (is_strided and (tensor.is_cpu or tensor.is_cuda)):
         layout = "a nested one" if tensor.is_nested else tensor.layout
         raise TypeError(
             f"{name} must be a dense tensor on the CPU or a CUDA device,"
@@ -45,33 +43,63 @@ def require_plain(tensor: Any, name: str) -> None:
         )
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"{name} is a lazily conjugated or negated tensor; resolve it first")
-    if not _has_memory(tensor):
+    is_contiguous: bool = tensor.is_contiguous()
+    if not _has_memory(tensor, tensor.nbytes if is_contiguous else _reach(tensor)):
         raise ValueError(
             f"{name} is a {type(tensor).__name__} with no memory of its own for its elements: it is"
             " fake, its storage was freed, or it wraps others (for a DTensor, pass to_local())"
         )
+    return is_contiguous
+
+
+def is_dense(out: Any, device: int) -> bool:
+    """Return whether a tensor is contiguous, aligned and on this device. It must be plain."""
+    if not require_plain(out, "out") or out.get_device() != device:
+        return False
+    return device < 0 or not out.data_ptr() % out.itemsize  # The CPU's loops need no alignment.
+
+
+def refuse_tracing() -> None:
+    """A tracer would record an empty tensor or a constant in place of our reads and writes."""
+    torch = sys.modules["torch"]
+    if torch._C._is_tracing():
+        raise RuntimeError("torch.jit.trace cannot record these draws; use torch.export")
+    has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
+    if has_modes and torch.fx.experimental.proxy_tensor.get_proxy_mode():
+        raise RuntimeError(
+            "make_fx and torch.export cannot record this draw; call the functions of"
+            " gpugauss.torch with no generator, or draw outside the traced function"
+        )
+
+
+def has_tangent(value: object) -> bool:
+    """Return whether this is a dual tensor of forward-mode differentiation."""
+    forward = sys.modules["torch"].autograd.forward_ad
+    if forward._current_level < 0 or not is_tensor(value):
+        return False
+    return forward.unpack_dual(value).tangent is not None
 
 
 def require_writable(tensor: Any) -> None:
+    refuse_tracing()
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("out requires grad; fill it under torch.no_grad()")
+    if has_tangent(tensor):
+        raise ValueError("out is a dual tensor, and would keep its old tangent; fill a new tensor")
 
 
 def require_constant(tensor: Any, name: str) -> None:
+    refuse_tracing()
+    if has_tangent(tensor):
+        raise ValueError(
+            f"{name} is a dual tensor, and its tangent would be lost; write loc + scale * z in"
+            " PyTorch, with z from gpugauss.torch.randn, or pass detach() if no tangent is meant"
+        )
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError(
             f"{name} requires grad, and none would reach it; write loc + scale * z in PyTorch, with"
             " z from gpugauss.torch.randn, or pass detach() if no gradient is meant"
         )
-
-
-def is_plainly_writable(out: Any, device: int) -> bool:
-    """Return whether `out` is a contiguous tensor on this GPU. Raise if it cannot be filled."""
-    if not is_tensor(out):
-        return False
-    require_plain(out, "out")
-    require_writable(out)
-    return out.get_device() == device and out.is_contiguous()  # type: ignore[no-any-return]
 
 
 def mark_written(tensor: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from gpugauss._util.tensors import has_tangent
 from gpugauss.torch import _eager, _ops, _shards
 from gpugauss.torch._keys import AnyGenerator
 
@@ -28,6 +29,10 @@ def _number(value: Any, name: str) -> float:
         raise ValueError(
             f"{name} requires grad, and none would reach it; write mean + std * randn()"
         )
+    if has_tangent(value):
+        raise ValueError(
+            f"{name} is a dual tensor, and its tangent would be lost; write mean + std * randn()"
+        )
     if isinstance(value, str) or not hasattr(value, "__float__") or getattr(value, "shape", None):
         raise TypeError(f"{name} must be one real number, not {type(value).__name__}")
     return float(value)
@@ -38,6 +43,8 @@ def _fill(name: str, tensors: list[Any], given: tuple[float, ...], generator: An
     for tensor in tensors:
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{name} fills tensors, not {type(tensor).__name__}")
+        if name != "add_noise_" and has_tangent(tensor):  # A sum keeps its tangent.
+            raise ValueError(f"{name} would leave a dual tensor its old tangent; fill a new tensor")
         if not tensor.is_meta:
             real.append(tensor)
             is_plain = is_plain and type(tensor) in _eager.PLAIN

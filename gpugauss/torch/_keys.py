@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
 from gpugauss._sequence.cursor import BatchCursor, Cursor, Position
-from gpugauss._sequence.methods import RAW, Method
+from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import SUMS, PcgState
 from gpugauss._sequence.span import Span
 from gpugauss._util.dtypes import AnyArray, Shape
@@ -22,8 +22,6 @@ WORDS = 4
 _LOWEST = -(2**63)  # With no upper limit, `random_` then gives the generator's bits as they are.
 _OFFSET_A_KEY = 4  # PyTorch takes offsets in multiples of this.
 _MOST_TWIN_KEYS = 4096
-_NOT_YET: Any = None
-_BYTES = [bytes([value]) for value in range(256)]
 _this_thread = threading.local()
 _REFUSAL = (
     "a replay would repeat its numbers; give generator=gpugauss.default_rng(seed, capturable=True),"
@@ -36,6 +34,11 @@ def key_tensor(generator: torch.Generator | None = None, keys: int = 1) -> torch
     return words.random_(_LOWEST, None, generator=generator)
 
 
+def packed_start(key: bytes) -> bytes:
+    """Return the PCG state that a key names, packed: the key, with an odd increment."""
+    return key[:16] + bytes([key[16] | 1]) + key[17:]
+
+
 def _twin_key(generator: torch.Generator) -> bytes:
     """Give a GPU's generator the keys that a CPU's with its seed has, with no work on the GPU."""
     seed, offset = generator.initial_seed(), generator.get_offset()
@@ -46,9 +49,10 @@ def _twin_key(generator: torch.Generator) -> bytes:
     return bytes(keys.numpy()[-WORDS:])
 
 
-def next_key(generator: torch.Generator | None = None) -> bytes:
+def next_start(generator: torch.Generator | None = None) -> bytes:
+    """Take a key, and return its `packed_start`."""
     if generator is not None and generator.device.type != "cpu":
-        return _twin_key(generator)
+        return packed_start(_twin_key(generator))
     try:
         tensor, memory = _this_thread.room
     except AttributeError:  # Making a tensor for each key would double its cost.
@@ -56,13 +60,12 @@ def next_key(generator: torch.Generator | None = None) -> bytes:
         with torch.inference_mode(False):
             tensor = torch.frombuffer(memory, dtype=torch.int64)
         _this_thread.room = tensor, memory
-    tensor.random_(_LOWEST, None, generator=generator)
+    if generator is None:  # PyTorch is slower to read a keyword.
+        tensor.random_(_LOWEST, None)
+    else:
+        tensor.random_(_LOWEST, None, generator=generator)
+    memory[16] |= 1
     return bytes(memory)
-
-
-def packed_start(key: bytes) -> bytes:
-    """Return the PCG state that a key names, packed: the key, with an odd increment."""
-    return key[:16] + _BYTES[key[16] | 1] + key[17:]
 
 
 class KeyCursor(Cursor):
@@ -71,11 +74,12 @@ class KeyCursor(Cursor):
     capture_refusal = _REFUSAL
 
     def __init__(self, key: Callable[[], bytes]) -> None:
-        self._key, self.place = key, (_NOT_YET, RAW, 0)
+        self._key: Callable[[], bytes] | None = key
 
     def start(self) -> None:
-        if self.place[0] is _NOT_YET:
-            self.seek(Position(PcgState.unpack(packed_start(self._key()))))
+        if key := self._key:
+            self.seek(Position(PcgState.unpack(key())))
+            self._key = None
 
     def take(self, method: Method, count: int) -> tuple[PcgState, int]:
         self.start()
@@ -93,7 +97,7 @@ class RowsCursor(BatchCursor):
 
     def start(self) -> None:
         if generators := self._generators:
-            packed = b"".join(packed_start(next_key(generator)) for generator in generators)
+            packed = b"".join(next_start(generator) for generator in generators)
             self.seeds = MirroredArray(np.frombuffer(packed, np.uint64).reshape(-1, WORDS))
             self._generators = ()
 

@@ -23,7 +23,7 @@ _serials = itertools.count()
 
 def _fill(name: str, key: torch.Tensor, tensors: Sequence[torch.Tensor], *given: float) -> None:
     real = [tensor for tensor in tensors if not tensor.is_meta]
-    _eager.fill_by_key(name, real, given, key.numpy().tobytes)
+    _eager.fill_by_key(name, real, given, lambda: _keys.packed_start(key.numpy().tobytes()))
 
 
 @torch.library.custom_op("gpugauss::key", mutates_args=(), tags=_RANDOM)

@@ -11,6 +11,7 @@ import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode
 
 from gpugauss._util import dynamo
+from gpugauss._util.tensors import has_tangent
 from gpugauss.torch._functions import normal_, randn, randn_like
 
 _CHECKPOINT_FILE = torch.utils.checkpoint.__file__
@@ -19,7 +20,8 @@ _CHECKPOINT_FILE = torch.utils.checkpoint.__file__
 def _tensor_normal_(
     self: torch.Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Any = None
 ) -> torch.Tensor:
-    if self.requires_grad and torch.is_grad_enabled():  # Autograd must see it, or refuse it.
+    # Autograd must see it, or refuse it.
+    if (self.requires_grad and torch.is_grad_enabled()) or has_tangent(self):
         return self.copy_(normal_(torch.empty_like(self), mean, std, generator))
     return normal_(self, mean, std, generator)
 

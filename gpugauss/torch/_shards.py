@@ -63,7 +63,7 @@ def _stretches(tensor: Any, axis: int) -> list[tuple[int, slice]]:
     return [(int(mine[start]), slice(start, stop)) for start, stop in itertools.pairwise(cuts)]
 
 
-def pieces(tensor: Any, cursor: Cursor, method: Method) -> Iterator[tuple[Cursor, Any]]:
+def pieces(tensor: Any, cursor: Cursor, method: Method) -> Iterator[tuple[PartCursor, Any]]:
     """Reserve the whole draw, and yield each box of this rank's shard with its cursor."""
     shard = local(tensor)
     shape = (*tensor.shape, 2) if tensor.is_complex() else tuple(tensor.shape)

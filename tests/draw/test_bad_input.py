@@ -22,7 +22,7 @@ CALLS = [
     (lambda r: r.standard_normal((2, None)), TypeError, "size must be an integer"),
     (lambda r: r.standard_normal(2**63), ValueError, r"past the limit of 2\^62"),
     (lambda r: r.standard_normal((0, 2**70)), ValueError, r"past the limit of 2\^62"),
-    (lambda r: r.standard_normal((1,) * 33), ValueError, "33 axes"),
+    (lambda r: r.standard_normal((1,) * 33), ValueError, "more than 32 axes"),
     (lambda r: r.standard_normal(2**62), MemoryError, "larger than any memory"),
     (lambda r: r.standard_normal(2**50), MemoryError, "(?i)allocat"),
     (lambda r: r.standard_normal(3, "int32"), TypeError, "dtype must be one of .* not int32"),

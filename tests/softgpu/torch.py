@@ -148,9 +148,11 @@ def _increment_version(tensors):
 
 
 _C = SimpleNamespace(_cuda_getCurrentRawStream=lambda device: _state.stream.ptr)
+_C._is_tracing = _C._len_torch_function_stack = _C._len_torch_dispatch_stack = lambda: 0
 _C._dynamo = SimpleNamespace(eval_frame=SimpleNamespace(get_eval_frame_callback=lambda: None))
 _guards = SimpleNamespace(CompileContext=SimpleNamespace(try_get=lambda: None))
 autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=_increment_version))
+autograd.forward_ad = SimpleNamespace(_current_level=-1)
 cuda = SimpleNamespace(
     CUDAGraph=CUDAGraph,
     Stream=lambda: cupy.cuda.Stream(non_blocking=True),

@@ -194,9 +194,14 @@ class GpuGenerator:
 
 def test_a_gpus_generator_has_the_keys_of_a_cpus():
     ours, theirs = GpuGenerator(0), seeded(5)
-    assert [_keys.next_key(ours) for _ in range(3)] == [_keys.next_key(theirs) for _ in range(3)]
+    assert [_keys.next_start(ours) for _ in range(3)] == [
+        _keys.next_start(theirs) for _ in range(3)
+    ]
     far = GpuGenerator(4 * 4094)
-    assert len({_keys.next_key(far) for _ in range(4)} | {_keys.next_key(GpuGenerator(2**60))}) == 5
+    assert (
+        len({_keys.next_start(far) for _ in range(4)} | {_keys.next_start(GpuGenerator(2**60))})
+        == 5
+    )
 
 
 def test_meta_and_fake_tensors_take_no_key():

@@ -2,10 +2,11 @@
 
 import abc
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
+from gpugauss._sequence.pcg import PcgState
 from gpugauss._util.dtypes import HostArray
 
 
@@ -14,7 +15,10 @@ class Direct(Protocol):
 
     def fill(self, job: Job, out: HostArray) -> None: ...
 
-    def fill_run(self, out: HostArray | int, state: bytes, first: int, count: int) -> None: ...
+    def write(
+        self, memory: Any, start: tuple[PcgState, int], count: int, _: object, __: object
+    ) -> None:
+        """Be the `write` of a `Writer`."""
 
 
 class Engine(abc.ABC):
@@ -30,7 +34,7 @@ class Engine(abc.ABC):
         """Return what the job's method makes, in C order."""
 
     def transform(self, distribution: Distribution) -> Callable[..., HostArray]:
-        return distribution.reference
+        return distribution.transform.reference
 
     def direct(
         self, distribution: Distribution, parameters: tuple[float, ...], in_place: bool

@@ -1,5 +1,6 @@
 """Samples from the NumPy reference, for a machine without Numba."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,20 +9,17 @@ from gpugauss._backends.cpu import words
 from gpugauss._backends.cpu.engine import Engine
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
+from gpugauss._sequence.ahead import ReadAhead
 from gpugauss._sequence.methods import Method
+from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Span
+from gpugauss._sequence.span import Rows
 from gpugauss._util.blocks import Axis
 from gpugauss._util.dtypes import HostArray
 
-BLOCK_WORDS = 1 << 16  # Smaller blocks CUDA stream for the GIL, and larger ones leave the cache.
+BLOCK_WORDS = 1 << 16  # Smaller blocks wait for the GIL, and larger ones leave the cache.
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
-
-_AHEAD_WORDS, _AHEAD_GENERATORS = 1 << 14, 16
-_NOTHING_AHEAD: tuple[Method | None, int, HostArray] = (None, 0, np.empty(0))
-_ahead: dict[
-    PcgState, tuple[Method | None, int, HostArray]
-] = {}  # a kind, a first sample, the samples
+_AHEAD_WORDS = 1 << 14
 
 
 def _words_for(method: Method, samples: int) -> int:
@@ -34,26 +32,15 @@ def _consecutive(method: Method, pcg: PcgState, first: int, count: int) -> HostA
     return method.reference(run)[odd : odd + count]
 
 
-def _read_ahead(method: Method, pcg: PcgState, first: int, count: int) -> HostArray:
-    """Serve a run of small draws from fewer, larger blocks, since each NumPy call has a fixed cost.
-
-    The blocks double while one generator keeps asking for one kind, so little is ever wasted.
-    """
-    kind, start, samples = _ahead.get(pcg, _NOTHING_AHEAD)
-    if not (kind is method and start <= first and first + count <= start + len(samples)):
-        most = _AHEAD_WORDS * method.samples // method.words
-        if count > most:
-            return _consecutive(method, pcg, first, count)
-        draws = max(min(2 * len(samples), most) // count, 1)
-        start, samples = first, _consecutive(method, pcg, first, draws * count)
-        if len(_ahead) >= _AHEAD_GENERATORS:
-            _ahead.clear()
-        _ahead[pcg] = method, start, samples
-    return samples[first - start : first - start + count]
+@functools.lru_cache(maxsize=16)
+def _read_ahead(method: Method, pcg: PcgState) -> ReadAhead:
+    maximum = _AHEAD_WORDS * method.samples // method.words
+    return ReadAhead(functools.partial(_consecutive, method), maximum)
 
 
-def _scattered(method: Method, span: Span, length: int, lattice: Sequence[Axis]) -> HostArray:
-    pcg, odd, *_ = span.rebased(method)
+def _scattered(
+    method: Method, pcg: PcgState, odd: int, length: int, lattice: Sequence[Axis]
+) -> HostArray:
     starts = np.array([odd], np.uint64)
     for extent, step in lattice:
         starts = (np.arange(extent, dtype=np.uint64)[:, None] * step + starts).ravel()
@@ -71,9 +58,8 @@ def _scattered(method: Method, span: Span, length: int, lattice: Sequence[Axis])
     return samples[:, :length]
 
 
-def _batched(method: Method, span: Span, seeds: HostArray, length: int) -> HostArray:
-    moved, odd, *_ = span.rebased(method)
-    rows = words.batched(seeds, moved.state, _words_for(method, odd + length))
+def _batched(method: Method, origin: Rows, odd: int, length: int) -> HostArray:
+    rows = words.batched(origin.seeds.host, origin.moved.state, _words_for(method, odd + length))
     return method.reference(rows.ravel()).reshape(len(rows), -1)[:, odd : odd + length]
 
 
@@ -86,12 +72,17 @@ class NumpyEngine(Engine):
     def samples(self, job: Job) -> HostArray:
         method, span = job.distribution.method, job.span
         length, lattice = job.runs()
-        if span.net:
-            return method.reference(span.net.words(span.first, length))
-        if span.steps is None:
-            return _read_ahead(method, span.pcg, span.first, length)
-        if span.seeds is not None:
-            return _batched(method, span, span.seeds.host, length)
+        if span.steps is None and type(span.origin) is PcgState:
+            samples: HostArray = _read_ahead(method, span.origin).read(
+                span.origin, span.first, length
+            )
+            return samples
+        origin, first, _ = span.rebased(method) if lattice or type(span.origin) is Rows else span
+        if isinstance(origin, Net):
+            return method.reference(origin.words(first, length))
+        if isinstance(origin, Rows):
+            return _batched(method, origin, first, length)
+        assert isinstance(origin, PcgState)
         if lattice:
-            return _scattered(method, span, length, lattice)
-        return _consecutive(method, span.pcg, span.first, length)
+            return _scattered(method, origin, first, length, lattice)
+        return _consecutive(method, origin, first, length)

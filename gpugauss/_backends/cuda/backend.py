@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import second_pass
-from gpugauss._backends.cuda import abi, bridge, foreign, variants
+from gpugauss._backends.cuda import abi, driver, foreign, passes, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
 from gpugauss._backends.cuda.tables import box_muller_table
 from gpugauss._backends.cuda.transfer import Transfer
 from gpugauss._backends.job import Job
-from gpugauss._backends.protocol import Backend, Borrowed
+from gpugauss._backends.protocol import Backend, Borrowed, Writer
+from gpugauss._distributions.base import Distribution
 from gpugauss._sequence import pcg
 from gpugauss._sequence.cursor import Root
 from gpugauss._util import dtypes
@@ -36,7 +37,8 @@ UPLOAD_ELEMENTS = 1 << 21  # Larger parameters from the host go to the device in
 class CudaBackend(Backend):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        self.name = f"cuda:{gpu.index}"
+        self.name, self.index = f"cuda:{gpu.index}", gpu.index
+        self._idle_modes: list[Any] = []  # They are slow to make.
         self.array_type = gpu.array_type
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)
@@ -171,17 +173,60 @@ class CudaBackend(Backend):
         with self.gpu.entered():
             self.gpu.synchronize()
 
+    def writer(
+        self, distribution: Distribution, numbers: tuple[float, ...], in_place: bool
+    ) -> Writer:
+        return self.launcher.writer(distribution, numbers, in_place)
+
+    def writer_target(
+        self, out: AnyArray, shape: Shape, dtype: Dtype
+    ) -> tuple[AnyArray, Any, Any] | None:
+        gpu = self.gpu
+        try:  # This is `sees_capture`, in fewer calls.
+            if gpu.forked or gpu.current_device() != gpu.index:
+                return None
+            cuda_stream = gpu.current_stream()
+            if gpu.handle_is_capturing(cuda_stream.ptr):
+                return None
+            if "torch" in sys.modules and torch_is_capturing():
+                return None
+        except RuntimeError:
+            return None
+        if out is not None:
+            address = (memory := out.data).ptr
+            is_here = address and memory.device_id == gpu.index
+            is_dense = out.flags.c_contiguous and not address % dtype.itemsize
+            return (out, address, cuda_stream) if is_here and is_dense else None
+        try:
+            exchange, mode = idle = self._idle_modes.pop()
+        except IndexError:
+            exchange, mode = idle = driver.mode_exchanger(), driver.relaxed_cell()
+        exchange(mode)
+        try:
+            out = gpu.empty(shape, dtype)
+        finally:
+            exchange(mode)
+        self._idle_modes.append(idle)
+        return out, out.data.ptr, cuda_stream
+
+    def tensor_stream(self) -> Any:
+        gpu = self.gpu
+        if gpu.forked or gpu.current_device() != gpu.index:
+            return False
+        cuda_stream, ours = gpu.foreign_stream(torch_stream(gpu.index)), gpu.current_stream()
+        is_free = gpu.is_capturing(cuda_stream) is False
+        if is_free and ours.ptr != cuda_stream.ptr:
+            is_free = gpu.is_capturing(ours) is False
+        return cuda_stream if is_free else False
+
     def fill(self, job: Job, out: AnyArray) -> None:
         if isinstance(out, np.ndarray):
             self._transfer.fill(job, out)
-        elif job.distribution.uses_matmul:
-            self.require_no_capture(
-                "a covariance this large needs cuBLAS, which CuPy cannot capture"
+        elif isinstance(name := job.distribution.transform.cuda, str):
+            self.require_no_capture(passes.BY_NAME[name].capture_refusal)
+            second_pass.fill(
+                self, job, out, functools.partial(passes.BY_NAME[name].run, self.launcher)
             )
-            second_pass.fill(self, job, out)
-        elif job.distribution.transform == "Bridge":
-            self.require_no_capture("Brownian paths need their times from the host")
-            second_pass.fill(self, job, out)
         elif job.distribution.event_shape or _are_floats(map(type, job.parameters)):
             self.launcher.launch(job, out)
         else:
@@ -205,10 +250,3 @@ class CudaBackend(Backend):
             part = job.part(index)
             parameters = tuple(map(uploaded, job.distribution.names, part.parameters))
             self.launcher.launch(part._replace(parameters=parameters), block_of(out, index), True)
-
-    def finish(self, job: Job, z: AnyArray, out: AnyArray) -> None:
-        if not job.distribution.uses_matmul:
-            bridge.launch(self.gpu, z, self.launcher.on_device(job.parameters[0].knots), out)
-            return
-        mean, factor = job.parameters[0]
-        self.gpu.affine_product(z, self.launcher.on_device(factor), self.gpu.upload(mean), out)

@@ -16,11 +16,10 @@ from gpugauss._sequence.claims import Claim
 from gpugauss._sequence.cursor import Cursor, Position, Root
 from gpugauss._sequence.methods import RAW, SPARE_NUMBERS, Method
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Span
+from gpugauss._sequence.span import DevicePosition, Span
 from gpugauss._util.dtypes import UINT64, AnyArray, Shape
 
 _SYNCHRONISES = "it would have to wait for the position on the device"
-_UNREAD = PcgState(0, 1)
 
 
 class DeviceCursor(Cursor):
@@ -31,7 +30,6 @@ class DeviceCursor(Cursor):
     """
 
     capture_refusal = ""
-    is_plain = False
 
     def __init__(self, backend: CudaBackend, position: Position) -> None:
         self._backend = backend
@@ -127,15 +125,13 @@ class DeviceCursor(Cursor):
             return start
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
-        if isinstance(
-            out, np.ndarray
-        ):  # Other CUDA streams fill it, which this turn does not hold.
+        if isinstance(out, np.ndarray):  # Other CUDA streams fill it, outside this turn.
             return super().reserve_array(method, shape, each, out)
         self.claim.take()
         self._move(method, math.prod(shape) * each)
-        return Span(_UNREAD, 0, device_address=self._memory.data.ptr + abi.POSITION.size)
+        return Span(DevicePosition(self._memory.data.ptr + abi.POSITION.size), 0)
 
-    def release(self, span: Span) -> None:
+    def release(self, span: tuple[object, ...]) -> None:
         self._memory.data.copy_from_device_async(self._memory[1].data, abi.POSITION.size)
 
     def take_root(self) -> Root:

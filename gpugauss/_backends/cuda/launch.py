@@ -13,13 +13,21 @@ from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.transfer import MOST_LANES
 from gpugauss._backends.cuda.variants import BLOCK_BITS, WARP_BITS, Layout
 from gpugauss._backends.job import Job
+from gpugauss._backends.protocol import Writer
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence import pcg
+from gpugauss._sequence.cursor import Cursor
 from gpugauss._sequence.methods import SPARE_NUMBERS
+from gpugauss._sequence.net import Net
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._sequence.span import DevicePosition, Rows
 from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 
 BLOCK = (1 << BLOCK_BITS,)
+_MAX_WRITTEN = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
+_ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
+_idle_arguments: list[tuple[bytearray, tuple[Any]]] = []  # They are slow to make.
 
 # The fields of each kind of origin, in the order in which `_origin` gives them.
 _ORIGIN_FIELDS = {
@@ -35,25 +43,26 @@ def _origin(
     job: Job, on_device: Callable[[MirroredArray], AnyArray]
 ) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
     """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
-    span = job.span
+    origin, first, _ = job.span
     length, lattice = job.runs()
-    if span.device_address:
+    if isinstance(origin, DevicePosition):
         kind = SPARE_NUMBERS.get(job.distribution.method, 0)
-        return abi.DEVICE_START, (span.device_address, kind, span.first), length, None, 1
-    if net := span.net:
-        tables, digits = net.digit_tables(span.first + length)
-        fields = on_device(tables).data.ptr, span.first, net.dimensions, net.digit_bits
+        return abi.DEVICE_START, (origin.address, kind, first), length, None, 1
+    if isinstance(origin, Net):
+        tables, digits = origin.digit_tables(first + length)
+        fields = on_device(tables).data.ptr, first, origin.dimensions, origin.digit_bits
         return abi.net_start(digits), fields, length, None, 0
-    corner, runs, uneven = (span.pcg.packed, span.first), 1, 0
+    runs, uneven = 1, 0
     for extent, step in lattice:
         runs *= extent
         uneven |= (length | step) & 1
-    if span.seeds is not None:
-        return abi.BATCH_START, (*corner, on_device(span.seeds).data.ptr), length, runs, uneven
+    if isinstance(origin, Rows):
+        seeds = on_device(origin.seeds).data.ptr
+        return abi.BATCH_START, (origin.moved.packed, first, seeds), length, runs, uneven
     if lattice:
         axes = abi.packed_axes(*lattice)
-        return abi.slice_start(len(lattice)), (*corner, axes), length, runs, uneven
-    return abi.HOST_START, corner, length, None, 0
+        return abi.slice_start(len(lattice)), (origin.packed, first, axes), length, runs, uneven
+    return abi.HOST_START, (origin.packed, first), length, None, 0
 
 
 def _packer(launch: abi.Struct) -> struct.Struct:
@@ -69,17 +78,6 @@ def _packer(launch: abi.Struct) -> struct.Struct:
 
 def _described(array: Any) -> geometry.Operand | None:
     return None if type(array) is float else (array.dtype, array.shape, array.strides)
-
-
-def _is_in_place(job: Job, out: AnyArray) -> bool:
-    """Return whether the only array among the parameters is the first, and is `out` itself."""
-    first, *others = job.parameters
-    return (
-        not job.distribution.is_complex
-        and all(type(other) is float for other in others)
-        and first.data.ptr == out.data.ptr
-        and _described(first) == _described(out)
-    )
 
 
 class _Strides(NamedTuple):
@@ -104,7 +102,7 @@ class Launcher:
     """One device's fill kernels, each compiled when first needed."""
 
     def __init__(self, gpu: Gpu, tables: bytes) -> None:
-        self._gpu = gpu
+        self.gpu = gpu
         self._tables = tables
         self._variant = functools.lru_cache(maxsize=1024)(self._compile)
         self.plan = functools.lru_cache(maxsize=4096)(self._make_plan)
@@ -118,16 +116,16 @@ class Launcher:
         self, distribution: Distribution, origin: abi.Struct, layout: Layout
     ) -> tuple[Kernel, struct.Struct]:
         text, argument = variants.fill_kernel(distribution, origin, layout)
-        return self._gpu.compile(text, "gpugauss_fill"), _packer(argument)
+        return self.gpu.compile(text, "gpugauss_fill"), _packer(argument)
 
     def on_device(self, constant: MirroredArray) -> AnyArray:
         """Return a copy made on the current CUDA stream, and so ready and freed in its order."""
-        where = (self._gpu, self._gpu.identity(self._gpu.current_stream()))
+        where = (self.gpu, self.gpu.identity(self.gpu.current_stream()))
         copy = constant.copies.get(where)
         if copy is None:
             if len(constant.copies) > MOST_LANES:
                 constant.copies.clear()
-            copy = constant.copies[where] = self._gpu.upload(constant.host)
+            copy = constant.copies[where] = self.gpu.upload(constant.host)
         return copy
 
     def _make_plan(
@@ -177,9 +175,42 @@ class Launcher:
         )
         return _Plan(kernel, (teams.blocks,), form, head, addressing)
 
+    def writer(
+        self, distribution: Distribution, numbers: tuple[float, ...], in_place: bool
+    ) -> Writer:
+        plan, others = self.plan, numbers[1:]
+
+        def write(
+            address: int,
+            start: tuple[PcgState, int],
+            count: int,
+            cuda_stream: Any,
+            cursor: Cursor | None,
+        ) -> None:
+            state, first = start
+            try:  # This may compile, and fail.
+                kernel, grid, form, head, _ = plan(
+                    distribution, count, first & 1, address & 15, in_place
+                )
+            except BaseException:
+                if cursor:
+                    cursor.release(start)
+                raise
+            try:
+                memory, views = argument = _idle_arguments.pop()
+            except IndexError:
+                memory = bytearray(_ARGUMENT.itemsize)
+                memory, views = argument = memory, (np.frombuffer(memory, _ARGUMENT)[0],)
+            given = (address, *others) if in_place else numbers
+            form.pack_into(memory, 0, head, state.packed, first, address, *given)
+            kernel(grid, BLOCK, views, 0, cuda_stream)
+            _idle_arguments.append(argument)
+
+        return Writer(write, _MAX_WRITTEN)
+
     def launch(self, job: Job, out: AnyArray, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
-        distribution, span, parameters, shape, commit = job
+        distribution, span, parameters, shape, commit, in_place = job
         if distribution.event_shape:  # Such a kernel starts within its first pair.
             job = job._replace(span=span.rebased(distribution.method))
         origin, start, length, runs, uneven = _origin(job, self.on_device)
@@ -189,7 +220,7 @@ class Launcher:
             length = length // distribution.samples_per_element * distribution.values_per_element
             start, parameters = (*start, parameters[0].tobytes()), ()
             is_dense = is_dense and address % 16 == 0
-        strides, in_place = None, has_arrays and is_dense and _is_in_place(job, out)
+        strides, in_place = None, in_place and is_dense
         if in_place:
             parameters = (address, *parameters[1:])
         elif has_arrays or not is_dense:

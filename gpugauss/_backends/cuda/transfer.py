@@ -67,7 +67,7 @@ class Transfer:
                     made = gpu.wrap(
                         lane.device.data.ptr, part.shape, part.dtype, None, lane, gpu.index
                     )
-                    self._fill(job.part(index), made)
+                    self._fill(job.part(index)._replace(in_place=False), made)
                     if is_pinned:
                         gpu.copy_to_host(made, part)
                     else:

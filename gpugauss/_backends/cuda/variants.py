@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpugauss._backends.cuda import abi, source
 from gpugauss._backends.cuda.abi import Struct
-from gpugauss._distributions.base import Distribution
+from gpugauss._distributions.base import CudaStruct, Distribution
 from gpugauss._util.dtypes import Dtype
 
 BLOCK_BITS, WARP_BITS = 8, 5
@@ -21,6 +21,12 @@ class Layout(NamedTuple):
     out_inner: int | None = None  # None for a dense output
     parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
     in_place: bool = False  # whether the first parameter is the dense output itself
+
+
+def _struct(distribution: Distribution) -> CudaStruct:
+    if not isinstance(struct := distribution.transform.cuda, CudaStruct):
+        raise TypeError(f"the fill kernel cannot run the second pass {struct!r}")
+    return struct
 
 
 def vector_length(distribution: Distribution) -> int:
@@ -51,8 +57,8 @@ def _operands(distribution: Distribution, layout: Layout) -> dict[str, Struct]:
 
 def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[int, int]:
     """Return how far to unroll, and the blocks that a multiprocessor must have registers for."""
-    method = distribution.method
-    if distribution.is_long or method.words > 2 or layout.crossings > 1 or layout.axes > 2:
+    method, is_long = distribution.method, _struct(distribution).is_long
+    if is_long or method.words > 2 or layout.crossings > 1 or layout.axes > 2:
         return 1, 1
     if layout.axes or "tables" in origin.fields:
         return 2, 2
@@ -65,7 +71,7 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
 
 def fill_kernel(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[str, Struct]:
     """Return the source of the kernel `gpugauss_fill`, and its one argument."""
-    real, transform = abi.number(distribution.working), distribution.transform
+    real, (header, transform, _) = abi.number(distribution.working), _struct(distribution)
     method = Struct(distribution.method.cuda_struct.format(real.name))
     if distribution.event_shape:  # Such a transform runs where the samples are made.
         counts = distribution.values_per_element, distribution.samples_per_element
@@ -76,7 +82,7 @@ def fill_kernel(distribution: Distribution, origin: Struct, layout: Layout) -> t
     passed = (f"launch.{name}" if part.fields else f"{part.name}()" for name, part in parts.items())
     unroll, blocks_at_once = tuning(distribution, origin, layout)
     value, vector = abi.number(distribution.value_dtype).name, vector_length(distribution)
-    text = f"""{source.inlined("fill.cuh", distribution.method.header, distribution.header)}
+    text = f"""{source.inlined("fill.cuh", distribution.method.header, header)}
 using namespace gpugauss;
 struct Launch {{ {" ".join(f"{part.name} {name};" for name, part in launch.fields.items())} }};
 {abi.assertions(launch)}

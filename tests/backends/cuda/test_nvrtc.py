@@ -8,7 +8,7 @@ import pytest
 import gpugauss
 from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
-from gpugauss._backends.cuda import bridge, variants
+from gpugauss._backends.cuda import passes, variants
 from gpugauss._backends.cuda.abi import (
     ADVANCE,
     BATCH_START,
@@ -87,7 +87,7 @@ def fills():
 OURS = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
     **{action.name: variants.single_thread_kernel(action) for action in (ADVANCE, DERIVE_STREAMS)},
-    **{f"bridge {real}": bridge.kernel_source(np.dtype(real)) for real in ("f4", "f8")},
+    **{f"bridge {real}": passes.bridge_source(np.dtype(real)) for real in ("f4", "f8")},
     **{f"reduce {dtype}": device.kernel_source(np.dtype(dtype)) for dtype in REAL_DTYPES},
 }
 # Users compile these, with the compiler's own options.

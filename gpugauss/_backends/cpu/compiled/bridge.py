@@ -8,7 +8,8 @@ import numpy as np
 from numba import types
 
 from gpugauss._backends.cpu.compiled import machine
-from gpugauss._distributions.paths import Grid
+from gpugauss._distributions.base import Distribution
+from gpugauss._distributions.paths import Schedule
 from gpugauss._util.dtypes import Dtype, HostArray
 
 _TOGETHER = 4  # paths. Each value waits for earlier ones, but not for another path's.
@@ -37,8 +38,8 @@ def _compiled(dtype: Dtype) -> Any:
     )
 
 
-def paths(z: HostArray, grid: Grid) -> HostArray:
+def paths(_: Distribution, z: HostArray, schedule: Schedule) -> HostArray:
     normals = z.reshape(-1, z.shape[-1])
     w = np.empty((len(normals), z.shape[-1] + 1), z.dtype)
-    _compiled(z.dtype)(normals, grid.bridge.places, grid.bridge.weights, w)
+    _compiled(z.dtype)(normals, schedule.bridge.places, schedule.bridge.weights, w)
     return w[:, 1:]

@@ -8,52 +8,55 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.cpu.compiled import bridge, loops, machine, runs
-from gpugauss._backends.cpu.compiled.loops import STEP, Variant
+from gpugauss._backends.cpu.compiled import bridge, machine, runs, truncated
+from gpugauss._backends.cpu.compiled.loops import Variant
 from gpugauss._backends.cpu.engine import Engine
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence.methods import Method
-from gpugauss._util.dtypes import FLOAT16, FLOAT32, Dtype, HostArray
-from gpugauss.reference import _truncated
+from gpugauss._sequence.net import Net
+from gpugauss._sequence.pcg import PcgState
+from gpugauss._sequence.span import Rows
+from gpugauss._util.dtypes import FLOAT16, Dtype, HostArray
 
 _ONE_RUN = struct.pack("3q", 1, 0, 0)
-_NARROWEST_IN_FLOAT32 = 2.0**-5  # In a narrower interval, float32 probabilities are too coarse.
 
 
-_TRANSFORMS = {  # by a distribution's transform, and whether its first parameter is the output
-    ("Identity", False): "plain",
-    ("Affine", False): "affine",
-    ("ComplexAffine", False): "affine",
-    ("Affine", True): "inplace",
-    ("SignedAffine", True): "inplace",
-    ("Truncated", False): "truncated",
+def _complex_numbers(
+    distribution: Distribution, real: float, imaginary: float, scale: float
+) -> Sequence[Any] | None:
+    """If both parts have one mean, each is an ordinary normal."""
+    return (real, distribution.working.type(scale) * math.sqrt(0.5)) if real == imaginary else None
+
+
+class Form(NamedTuple):
+    """What compiled code has for a transform. Both functions take the distribution first."""
+
+    loop: str | None  # the function of `transforms` that serves plain numbers for parameters
+    # Turns those numbers into the loop's parameters, or gives None if the loop cannot serve them.
+    numbers: Callable[..., Sequence[Any] | None] = lambda _, *numbers: numbers
+    values: Callable[..., HostArray] | None = None  # replaces the reference on arrays of samples
+    block_bytes: int = 192 << 10  # of samples that go through that at once
+
+
+FORMS = {
+    None: Form(None),
+    "plain": Form("plain"),
+    "affine": Form("affine"),
+    "complex affine": Form("affine", _complex_numbers),
+    "truncated": Form("truncated", truncated.numbers, truncated.values, block_bytes=96 << 10),
+    "bridge": Form(None, values=bridge.paths),
 }
 
 
 @functools.cache
-def _recipe(method: Method, transform: str, dtype: Dtype) -> bytes:
-    return runs.recipe(Variant(method.name, transform, dtype.name), method, dtype.itemsize)
-
-
-@np.errstate(over="ignore", invalid="ignore")  # Infinite bounds are ordinary here.
-def _centre(
-    distribution: Distribution, *parameters: Any
-) -> tuple[HostArray, tuple[HostArray, ...]]:
-    """Return where the compiled loop serves a truncated draw, and its parameters."""
-    loc, scale, low, high = parameters
-    interval = _truncated.Interval.of(loc, scale, low, high, distribution.dtype)
-    least = _NARROWEST_IN_FLOAT32 if distribution.working == FLOAT32 else _truncated.NARROW_BELOW
-    is_served = ~interval.is_narrower(least) & (interval.a < _truncated.TAIL_FROM)
-    masses, step = _truncated.masses(interval.a, interval.b), interval.sign * interval.scale
-    return is_served, (interval.sign, *masses, interval.loc, step, *interval.ends)
-
-
-_centre_of_numbers = functools.lru_cache(maxsize=256)(_centre)
+def _recipe(method: Method, transform: str, dtype: Dtype, in_place: bool = False) -> bytes:
+    variant = Variant(method.name, transform, dtype.name, in_place)
+    return runs.recipe(variant, method, dtype.itemsize)
 
 
 class _Direct:
@@ -61,64 +64,44 @@ class _Direct:
         self._recipe, self._given = recipe, struct.pack(f"{len(parameters)}d", *parameters)
 
     def fill(self, job: Job, out: HostArray) -> None:
-        (length, lattice), span = job.runs(), job.span
+        (length, lattice), (origin, first, _) = job.runs(), job.span
         arguments = self._given, self._recipe
-        if net := span.net:
-            latest = np.empty(net.dimensions, np.uint64)
-            runs.net()(out, net.rows, span.first, length, *arguments, net.dimensions, latest)
+        if isinstance(origin, Net):
+            latest = np.empty(origin.dimensions, np.uint64)
+            runs.net()(out, origin.rows, first, length, *arguments, origin.dimensions, latest)
             return
-        if length == len(lattice) == 1 and span.seeds is None and not job.distribution.method.terms:
+        is_batch, seeds = False, None
+        if isinstance(origin, Rows):
+            is_batch, seeds, origin = True, np.ascontiguousarray(origin.seeds.host), origin.moved
+        assert isinstance(origin, PcgState)
+        if length == len(lattice) == 1 and not is_batch and not job.distribution.method.terms:
             ((count, step),) = lattice
-            runs.column()(out, span.pcg.packed, span.first, count, *arguments, step)
+            runs.column()(out, origin.packed, first, count, *arguments, step)
             return
         axes = [number for axis in lattice for number in axis]
-        counts = math.prod(axes[::2]), len(lattice), span.seeds is not None
-        seeds = 0 if span.seeds is None else np.ascontiguousarray(span.seeds.host)
-        packed = struct.pack(f"{3 + len(axes)}Q", *counts, *axes)
-        runs.fill(out, span.pcg.packed, span.first, length, *arguments, packed, seeds)
+        packed = struct.pack(
+            f"{3 + len(axes)}Q", math.prod(axes[::2]), len(lattice), is_batch, *axes
+        )
+        runs.fill(out, origin.packed, first, length, *arguments, packed, seeds if is_batch else 0)
 
-    def fill_run(self, out: HostArray | int, state: bytes, first: int, count: int) -> None:
-        runs.fill(out, state, first, count, self._given, self._recipe, _ONE_RUN, 0)
+    def write(
+        self, memory: Any, start: tuple[PcgState, int], count: int, _: object, __: object
+    ) -> None:
+        pcg, first = start
+        runs.fill(memory, pcg.packed, first, count, self._given, self._recipe, _ONE_RUN, 0)
 
 
 @functools.lru_cache(maxsize=1024)
 def _direct(
     distribution: Distribution, parameters: tuple[Any, ...], in_place: bool
 ) -> _Direct | None:
-    transform = _TRANSFORMS.get((distribution.transform, in_place))
-    if transform is None or (distribution.dtype == FLOAT16 and not machine.CONVERTS_FLOAT16):
+    form = FORMS[distribution.transform.compiled]
+    if form.loop is None or (distribution.dtype == FLOAT16 and not machine.CONVERTS_FLOAT16):
         return None
-    if transform == "truncated":
-        is_served, parameters = _centre_of_numbers(distribution, *parameters)
-        if not is_served:
-            return None
-    if distribution.is_complex:
-        real, imaginary, scale = parameters
-        if real != imaginary:
-            return None
-        parameters = real, distribution.working.type(scale) * math.sqrt(0.5)
-    return _Direct(_recipe(distribution.method, transform, distribution.value_dtype), parameters)
-
-
-def _truncated_values(distribution: Distribution, words: HostArray, *parameters: Any) -> HostArray:
-    """Give each element the bits that it would get from plain numbers for parameters."""
-    are_numbers = all(type(parameter) is float for parameter in parameters)
-    is_served, given = (_centre_of_numbers if are_numbers else _centre)(distribution, *parameters)
-    if not is_served.any():
-        return distribution.reference(words, *parameters)
-    steps = -(-words.size // STEP)
-    by_step, plane = np.empty((steps, len(given), STEP)), np.zeros((steps, STEP))
-    for place, parameter in enumerate(given):
-        plane.reshape(-1)[: words.size].reshape(words.shape)[...] = parameter
-        by_step[:, place] = plane
-    padded = np.empty(plane.size, distribution.working)
-    variant = Variant("raw", "varying", padded.dtype.name)
-    loops.apply(variant, np.resize(words, plane.size), padded, by_step)
-    values = padded[: words.size].reshape(words.shape)
-    if (rest := ~np.broadcast_to(is_served, words.shape)).any():
-        theirs = (np.broadcast_to(parameter, words.shape)[rest] for parameter in parameters)
-        values[rest] = distribution.reference(words[rest], *theirs)
-    return values
+    if (given := form.numbers(distribution, *parameters)) is None:
+        return None
+    recipe = _recipe(distribution.method, form.loop, distribution.value_dtype, in_place)
+    return _Direct(recipe, given)
 
 
 class CompiledEngine(Engine):
@@ -127,7 +110,7 @@ class CompiledEngine(Engine):
 
     def block_words(self, distribution: Distribution) -> int:
         method = distribution.method
-        size = (96 if distribution.transform == "Truncated" else 192) << 10
+        size = FORMS[distribution.transform.compiled].block_bytes
         samples = size // method.dtype.itemsize
         return min(samples * method.words // method.samples, 1 << 20)
 
@@ -140,6 +123,6 @@ class CompiledEngine(Engine):
         return samples
 
     def transform(self, distribution: Distribution) -> Callable[..., HostArray]:
-        if distribution.transform == "Truncated":
-            return functools.partial(_truncated_values, distribution)
-        return bridge.paths if distribution.transform == "Bridge" else distribution.reference
+        if values := FORMS[distribution.transform.compiled].values:
+            return functools.partial(values, distribution)
+        return distribution.transform.reference

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpugauss._backends.cpu.compiled import machine, methods, pcg
+from gpugauss._backends.cpu.compiled import machine, methods, pcg, transforms
 from gpugauss._backends.cpu.compiled.lanes import F16, F32, F64, I16, I32, I64, Lanes
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, FEATURES
 from gpugauss._util.dtypes import HostArray
@@ -21,15 +21,14 @@ STEP = 32 if "avx512dq" in FEATURES else 16
 # float64, and a CLT sum's terms.
 ARGUMENTS = (ADDRESS, types.int64, ADDRESS, types.int64, ADDRESS, types.int64)
 _C_LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(ARGUMENTS))
-_PARAMETERS = {"plain": 0, "affine": 2, "inplace": 2, "truncated": 8, "varying": 8}
 
 
 class Variant(NamedTuple):
     method: str  # a function of `methods`, or "raw"
-    # "plain"; "affine"; "inplace", whose loc is the output; "truncated"; or "varying", which is
-    # truncated with a vector of each parameter for each step
-    transform: str
+    transform: str  # a function of `transforms`
     dtype: str
+    in_place: bool = False  # The first parameter is read from the output.
+    varies: bool = False  # Each step has its own vector of each parameter.
 
     @property
     def real(self) -> Any:
@@ -62,24 +61,20 @@ def _stored(like: Lanes, dtype: str, out: Any, step: Any) -> Lanes:
 def _values(
     variant: Variant, words: Lanes, given: list[Lanes], terms: Lanes, out: Any, step: Any
 ) -> Lanes:
-    if variant.transform in ("truncated", "varying"):
-        *interval, loc, scale, least, greatest = map(words.like, given)
-        x = methods.truncated_centre(words, *interval).fma(scale, loc)
-        return x.maximum(least).minimum(greatest)
-    if variant.method == "raw":
-        return words
-    options = [words.like(terms)] if variant.method == "clt" else []
-    z: Lanes = getattr(methods, variant.method)(words, variant.real, *options)
-    if variant.transform == "plain":
-        return z
-    # Unfused, to equal NumPy's transform, which serves the same draw with arrays for parameters.
-    loc = _stored(z, variant.dtype, out, step) if variant.transform == "inplace" else given[0]
-    return z * given[1] + loc
+    samples = words
+    if variant.method != "raw":
+        options = [words.like(terms)] if variant.method == "clt" else []
+        samples = getattr(methods, variant.method)(words, variant.real, *options)
+    if variant.in_place:
+        given = [_stored(samples, variant.dtype, out, step), *given[1:]]
+    values: Lanes = getattr(transforms, variant.transform)(samples, *given)
+    return values
 
 
 def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
     start, is_state, out, steps, parameters, terms = arguments
-    count, listed = STEP * variant.words, _PARAMETERS[variant.transform]
+    count = STEP * variant.words
+    listed = getattr(transforms, variant.transform).__code__.co_argcount - 1  # parameters
     terms = Lanes.of(builder, [builder.sitofp(terms, F64)])
 
     def given(lanes: int, first: Any) -> list[Lanes]:
@@ -90,8 +85,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
     fixed = given(1, I64(0))
 
     def write(words: Lanes, step: Any) -> None:
-        varies = variant.transform == "varying"
-        found = given(STEP, builder.mul(step, I64(listed))) if varies else fixed
+        found = given(STEP, builder.mul(step, I64(listed))) if variant.varies else fixed
         _narrowed(_values(variant, words, found, terms, out, step), variant.dtype).store(out, step)
 
     def from_state() -> None:
@@ -113,7 +107,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
         listed_words,
     ):
         with generated:
-            if variant.method not in ("clt", "leading_uniform") and variant.transform != "varying":
+            if variant.method != "clt" and not variant.varies:
                 from_state()
         with listed_words, cgutils.for_range(builder, steps) as loop:
             write(Lanes.load(builder, start, I64, count, loop.index), loop.index)
@@ -137,7 +131,7 @@ def loop(variant: Variant) -> Any:
 
     decorator = functools.partial(numba.cfunc, types.none(*ARGUMENTS))
     emitted = machine.inline(types.none, *ARGUMENTS)(body)
-    return machine.compiled(decorator, _loop, "_".join(variant), _body=emitted)
+    return machine.compiled(decorator, _loop, "_".join(map(str, variant)), _body=emitted)
 
 
 @machine.inline(types.none, types.int64, *ARGUMENTS)

@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from gpugauss._backends.cpu.compiled.lanes import I64, I128, Lanes
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, inline
-from gpugauss._sequence.pcg import MULTIPLIER, leap
+from gpugauss._sequence.pcg import DIGIT_BITS, MULTIPLIER, leap
 
 WIDE = types.Integer("uint128")
 _LOW_HALF = (1 << 32) - 1
@@ -71,6 +71,27 @@ def jumped(builder: Any, state: Any, increment: Any, total: Any) -> Any:
     """Return the state after m steps, given g(m)."""
     first_step = builder.add(builder.mul(state, I128(MULTIPLIER - 1)), increment)
     return builder.add(builder.mul(first_step, total), state)
+
+
+@inline(WIDE, types.int64, WIDE)
+def jump_sum(builder: Any, table: Any, count: Any) -> Any:
+    """Return g for `count` units, a digit at a time, given the address of their `jump_table`."""
+    values, sums = 1 << DIGIT_BITS, builder.inttoptr(table, I128.as_pointer())
+    total, left, place = (cgutils.alloca_once_value(builder, x) for x in (I128(0), count, sums))
+    test, body, end = (builder.append_basic_block(name) for name in ("test", "digit", "jumped"))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(builder.icmp_unsigned("!=", builder.load(left), I128(0)), body, end)
+    builder.position_at_end(body)
+    digit = builder.and_(builder.trunc(builder.load(left), I64), I64(values - 1))
+    entry = builder.gep(builder.load(place), [digit])
+    product = builder.mul(builder.load(total), _load(builder, entry, I64(values)))
+    builder.store(builder.add(product, _load(builder, entry, I64(0))), total)
+    builder.store(builder.lshr(builder.load(left), I128(DIGIT_BITS)), left)
+    builder.store(builder.gep(builder.load(place), [I64(2 * values)]), place)
+    builder.branch(test)
+    builder.position_at_end(end)
+    return builder.load(total)
 
 
 class Serial:

@@ -27,24 +27,30 @@ _room_for_axes = machine.stack(2 * _MOST_AXES + 2)
 _room_for_jumps = machine.stack(4 * _MOST_AXES + 4)
 
 
+# The places of a recipe's fields. A group has 1 << shift samples, and a value `size` bytes.
+_LOOP, _GATHERED_WORDS, _SHIFT, _SIZE, _TERMS, _IN_PLACE, _STREAM_WORDS, _JUMPS = range(8)
+
+
 def recipe(variant: loops.Variant, method: Method, size: int) -> bytes:
-    """Return what `fill` must know of a variant, whose values have this size."""
-    power, total = arithmetic.leap(method.words)
-    numbers = loops.loop(variant).address, variant.words, method.samples - 1, size, method.terms
-    packed = struct.pack("6q", *numbers, variant.transform == "inplace")
-    return arithmetic.packed(power) + arithmetic.packed(total) + packed
+    """Return what the functions here must know of a variant, whose values have this size."""
+    fields = {
+        _LOOP: loops.loop(variant).address,
+        _GATHERED_WORDS: variant.words,
+        _SHIFT: method.samples - 1,
+        _SIZE: size,
+        _TERMS: method.terms,
+        _IN_PLACE: variant.in_place,
+        _STREAM_WORDS: method.words,
+        _JUMPS: arithmetic.word_jumps().ctypes.data,
+    }
+    return struct.pack("8Q", *(fields[place] for place in sorted(fields)))
 
 
 @numba.extending.register_jitable
 def _jump_sum(recipe: Any, groups: Any) -> Any:
-    """Return g for so many groups, by squaring: g(m + n) = g(m) + a^m g(n)."""
-    power, unit, total, left = pcg.load(recipe, 0), pcg.load(recipe, 1), pcg.wide(0), uint64(groups)
-    while left:
-        if left & uint64(1):
-            total = pcg.times_plus(total, power, unit)
-        unit, power = pcg.times_plus(unit, power, unit), pcg.times_plus(power, power, pcg.wide(0))
-        left >>= uint64(1)
-    return total
+    """Return g for so many groups."""
+    words = pcg.times_plus(pcg.wide(groups), pcg.wide(recipe[_STREAM_WORDS]), pcg.wide(0))
+    return pcg.jump_sum(recipe[_JUMPS], words)
 
 
 def _fill(
@@ -55,8 +61,8 @@ def _fill(
     `lattice` holds the number of runs, that of the axes, whether each run has one of `seeds`, and
     an extent and a step for each axis, the innermost first.
     """
-    loop, words, shift = recipe[4], recipe[5], recipe[6]  # A group has 1 << shift samples.
-    size, terms, in_place = recipe[7], recipe[8], recipe[9]
+    loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
+    size, terms, in_place = recipe[_SIZE], recipe[_TERMS], recipe[_IN_PLACE]
     gathered, values, pieces = _room_for_groups(), _room_for_groups(), _room_for_pieces()
     # One tick of an axis moves a run's start by one of two numbers of groups, and the middle of a
     # run has one of two lengths. So few jumps are ever worked out.
@@ -134,7 +140,8 @@ def _column(
     out: Any, start: Any, first: Any, count: int, given: Any, recipe: Any, step: int
 ) -> None:
     """Write every `step`-th value. `_fill` would take three times as long over runs of one."""
-    loop, words, shift, size = recipe[4], recipe[5], recipe[6], recipe[7]
+    loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
+    size, in_place = recipe[_SIZE], recipe[_IN_PLACE]
     gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
     increment, zero, odd = pcg.load(start, 1), pcg.wide(0), numba.int64(first) & shift
     for within in range(2):  # The leap depends on where in its group a sample lies.
@@ -150,6 +157,10 @@ def _column(
                 gathered[2 * index + 1] = pcg.word(pcg.stepped(state, increment))
             state = pcg.times_plus(state, pcg.load(leaps, 2 * odd), pcg.load(leaps, 2 * odd + 1))
             odd = (odd + step) & shift
+        for index in range(used if in_place else 0):  # Either sample of a pair may be the one.
+            for part in range(shift + 1):
+                value = moved(values, ((index << shift) + part) * size)
+                copy(value, moved(out, (done + index) * size), size)
         loops.call(loop, gathered, 0, values, (used + STEP - 1) // STEP, given, 0)
         for index in range(used):
             value = moved(values, ((index << shift) + within) * size)
@@ -161,7 +172,7 @@ def _net(
     out: Any, rows: Any, first: Any, count: int, given: Any, recipe: Any, width: int, latest: Any
 ) -> None:
     """Write values from the `first`-th Sobol word on. `latest` has room for a word a dimension."""
-    loop, size, in_place = recipe[4], recipe[7], recipe[9]
+    loop, size, in_place = recipe[_LOOP], recipe[_SIZE], recipe[_IN_PLACE]
     gathered, values = _room_for_groups(), _room_for_groups()
     point, dimension = numba.int64(first) // width, numba.int64(first) % width
     for start, stop, index in (0, dimension, point + 1), (dimension, width, point):

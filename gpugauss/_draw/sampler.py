@@ -1,0 +1,39 @@
+"""What generators, batches and Sobol sequences share: a device, and how they are pickled."""
+
+import abc
+from typing import Any
+
+from gpugauss._backends import devices
+from gpugauss._backends.protocol import Backend
+from gpugauss._draw.draw import Drawer
+from gpugauss._sequence import claims
+
+
+class Sampler:
+    _drawer: Drawer[Any]
+
+    @property
+    def device(self) -> str:
+        """Where the samples are made: "cpu" or "cuda:N".
+
+        >>> gpugauss.default_rng(device="cpu").device
+        'cpu'
+        """
+        return self._drawer.backend.name
+
+    @abc.abstractmethod
+    def _saved(self) -> dict[str, Any]:
+        """Return what a pickle holds besides the device."""
+
+    @abc.abstractmethod
+    def _restore(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
+        """Start from what `_saved` has returned, on this device."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        inherited = claims.handed_on(self._drawer.cursor.claim)
+        return self._saved() | {"device": self._drawer.request} | inherited
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self._restore(saved, saved["device"], devices.backend_or_cpu(saved["device"]))
+        if "claim" in saved:
+            self._drawer.cursor.claim = saved["claim"]
