@@ -39,11 +39,7 @@ def upward(graph):
     return [(a.name, b.name) for a, used in graph.items() for b in used if layer(b) > layer(a)]
 
 
-GRAPH = {
-    path: set(imported(path.read_text()))
-    for path in ROOT.glob("gpugauss/**/*.py")
-    if "kernels" not in path.parts
-}
+GRAPH = {path: set(imported(path.read_text())) for path in ROOT.glob("gpugauss/**/*.py")}
 
 
 def test_no_import_goes_up():

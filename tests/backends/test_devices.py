@@ -13,7 +13,7 @@ import pytest
 
 import gpugauss
 from gpugauss._backends import devices
-from gpugauss._backends.cuda import detect
+from gpugauss._backends.cuda import detect, source
 from tests.helpers import assert_same, assert_within, python
 
 
@@ -62,6 +62,20 @@ def test_a_broken_cupy_warns_once(broken, monkeypatch, major, fault):
     assert [warning.filename for warning in caught] == [__file__]
     with pytest.raises(RuntimeError, match=message):
         gpugauss.default_rng(device="cuda")
+
+
+def test_missing_kernels_are_not_blamed_on_cupy(broken, monkeypatch, tmp_path):
+    (tmp_path / "kernels").mkdir()  # Another project's package has this name.
+    monkeypatch.setattr(source, "_PACKAGE", tmp_path / "gpugauss")
+    monkeypatch.setattr(source, "inlined", source.inlined.__wrapped__)
+    message = "gpugauss's CUDA kernels are missing: .*; install gpugauss again$"
+    with pytest.raises(RuntimeError, match=f"cannot be used: {message}"):
+        gpugauss.default_rng(device="cuda")
+    with pytest.warns(RuntimeWarning, match=f"using the CPU: {message}"):
+        gpugauss.default_rng()
+    for call in gpugauss.get_include, gpugauss.device_source:
+        with pytest.raises(FileNotFoundError, match=message):
+            call()
 
 
 def test_a_generator_stays_on_its_device(software):

@@ -7,6 +7,7 @@ import threading
 from gpugauss._backends.cuda import driver, gpu
 from gpugauss._backends.cuda.backend import FORKED, CudaBackend
 from gpugauss._backends.cuda.graphs import CaptureError
+from gpugauss._backends.cuda.source import MissingKernelsError
 from gpugauss._util import extras, forks
 
 _OLDEST_FOR_CUDA_13 = (7, 5)
@@ -44,6 +45,8 @@ def _remedy(needs_cuda_12: bool) -> str:
 
 
 def _explained(error: Exception, version: tuple[int, int], is_old_card: bool = False) -> NoGpuError:
+    if isinstance(error, MissingKernelsError):
+        return NoGpuError(str(error))
     status = getattr(error, "status", None)
     if status == gpu.NO_DEVICE:
         return NoGpuError("the NVIDIA driver sees no GPU", is_fault=False)

@@ -1,10 +1,26 @@
 """The CUDA headers, as one text."""
 
 import functools
-import importlib.resources
 import re
+from pathlib import Path
 
 _INCLUDE = re.compile(r'^#include "(\w+\.cuh)"\n', re.MULTILINE)
+_PACKAGE = Path(__file__).parents[2]
+
+
+class MissingKernelsError(FileNotFoundError):
+    """This copy of the package lacks a CUDA header."""
+
+
+def _header(name: str) -> Path:
+    """Find a header: inside the package once it is installed, and beside it in a checkout."""
+    for folder in _PACKAGE, _PACKAGE.parent:
+        if (path := folder / "kernels" / name).is_file():
+            return path
+    raise MissingKernelsError(
+        f"gpugauss's CUDA kernels are missing: there is no kernels/{name} in {_PACKAGE} or beside"
+        " it; install gpugauss again"
+    )
 
 
 @functools.cache
@@ -19,8 +35,7 @@ def inlined(*headers: str) -> str:
         if name in seen:
             return ""
         seen.add(name)
-        header = importlib.resources.files("gpugauss.kernels").joinpath(name)
-        source = header.read_text(encoding="utf-8").replace("#pragma once\n", "")
+        source = _header(name).read_text(encoding="utf-8").replace("#pragma once\n", "")
         return _INCLUDE.sub(lambda match: text(match[1]), source)
 
     return "".join(map(text, headers))
@@ -43,4 +58,4 @@ def get_include() -> str:
     >>> (pathlib.Path(gpugauss.get_include()) / "gpugauss.cuh").is_file()
     True
     """
-    return str(importlib.resources.files("gpugauss.kernels"))
+    return str(_header("gpugauss.cuh").parent)

@@ -1,1 +1,0 @@
-"""The CUDA headers, shipped as package data."""
