@@ -1,16 +1,17 @@
 """The file formats: .npy, raw bytes, and text."""
 
 import io
-import itertools
 
 import numpy as np
 
-from gpugauss._util import forks
-from gpugauss._util.blocks import Index
+from gpugauss._files import shortest
+from gpugauss._util import dtypes, threads
+from gpugauss._util.blocks import Blocks, Index
 from gpugauss._util.dtypes import Dtype, HostArray, Shape
 
 BINARY_BLOCK_BYTES = 32 << 20
 TEXT_BLOCK_ELEMENTS = 1 << 18
+TEXT_THREAD_ELEMENTS = 1 << 16  # With fewer at a time, threads mostly wait for the GIL.
 _SEPARATORS = {".txt": b" ", ".dat": b" ", ".csv": b","}
 
 
@@ -53,22 +54,19 @@ class Text(Format):
         self._separator = separator
 
     def encode(self, block: HostArray, index: Index) -> bytes:
-        # It writes the shortest digits that read back to the same value.
-        orjson = forks.imported("orjson")
+        values = block.reshape(-1).astype(dtypes.working(block.dtype), copy=False)
+        endings = np.full(values.size, ord(self._separator), np.uint8)
+        if len(self.shape) < 2:
+            endings[:] = ord("\n")
+        elif index[-1].stop == self.shape[-1]:
+            endings.reshape(block.shape)[..., -1] = ord("\n")
+        cuts, texts = Blocks(values.shape, TEXT_THREAD_ELEMENTS), {}
 
-        if block.itemsize == 2:
-            block = block.astype(np.float32)
-        is_table = len(self.shape) > 1
-        rows = block.reshape(-1, block.shape[-1]) if is_table else block.reshape(-1)
-        text: bytes = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
-        if (odd := rows[~np.isfinite(rows)]).size:  # JSON writes these as null.
-            names = (str(value).encode() for value in odd)
-            pieces = itertools.zip_longest(text.split(b"null"), names, fillvalue=b"")
-            text = b"".join(itertools.chain.from_iterable(pieces))
-        if not is_table:
-            return text[1:-1].replace(b",", b"\n") + b"\n"
-        ending = b"\n" if index[-1].stop == self.shape[-1] else self._separator
-        return text[2:-2].replace(b"],[", b"\n").replace(b",", self._separator) + ending
+        def spell(number: int) -> None:
+            texts[number] = shortest.spelled(values[cuts[number]], endings[cuts[number]]).data
+
+        threads.for_each(len(cuts), spell, threads.cores())
+        return b"".join(texts[number] for number in range(len(cuts)))
 
 
 def for_suffix(suffix: str, shape: Shape, dtype: Dtype) -> Format:

@@ -23,6 +23,7 @@ SHAPES = [(), (0,), (3, 0), (1001,), (40, 25), (2, 700), (3, 4, 5)]
 def small_blocks(monkeypatch):
     monkeypatch.setattr(formats, "BINARY_BLOCK_BYTES", 1000)
     monkeypatch.setattr(formats, "TEXT_BLOCK_ELEMENTS", 99)
+    monkeypatch.setattr(formats, "TEXT_THREAD_ELEMENTS", 40)
 
 
 def lazy(size=10, **options):
