@@ -1,6 +1,8 @@
 """Helper threads, interrupts and the end of the process: no hang, no lost work, no repeat."""
 
 import _thread
+import threading
+import time
 import weakref
 
 import numpy as np
@@ -13,17 +15,36 @@ from gpugauss._util import threads
 from tests.helpers import assert_same, host, python
 
 
-def test_a_failing_block_stops_the_rest():
-    done = []
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("in_helper", [False, True])
+def test_a_failing_block_stops_the_rest_and_is_raised(error, in_helper):
+    both_started, done = threading.Barrier(2, timeout=60), []
 
     def work(number):
+        if number < 2:
+            both_started.wait()
+            if threads.is_helper() == in_helper:
+                raise error
+        time.sleep(0.001)
         done.append(number)
-        if number == 5:
-            raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        threads.for_each(10**9, work, 4)
-    assert len(done) < 10**8
+    with pytest.raises(error):
+        threads.for_each(5000, work, 2)
+    finished = len(done)
+    time.sleep(0.05)
+    assert len(done) == finished < 4000
+
+
+def test_a_call_returns_only_when_its_helpers_have_finished():
+    both_started, done = threading.Barrier(2, timeout=60), []
+
+    def work(number):
+        both_started.wait()
+        time.sleep(0.1 * threads.is_helper())
+        done.append(number)
+
+    threads.for_each(2, work, 2)
+    assert sorted(done) == [0, 1]
 
 
 @pytest.mark.parametrize("on_host", [False, True])
