@@ -1,18 +1,20 @@
 """What is particular to the compiled CPU path. The behaviour tests run on it as well."""
 
+import functools
 import os
 import runpy
 from pathlib import Path
 
 import hypothesis
 import hypothesis.strategies as st
+import numba
 import numpy as np
 import pytest
 
 import gpugauss
 from gpugauss import reference
 from gpugauss._backends.cpu import backend
-from gpugauss._backends.cpu.compiled import loops
+from gpugauss._backends.cpu.compiled import loops, machine
 from tests.helpers import BOUND, REAL_DTYPES, assert_same, assert_within, python, refused
 
 ANGLES, RADII = 1 << 23, 1 << 41
@@ -162,15 +164,48 @@ def test_the_code_for_other_processors(tmp_path, name, features):
     assert python(OTHER_PROCESSOR.format(features=features), **settings) == "right"
 
 
-def test_the_cache_serves_a_second_process_and_may_be_spoilt(tmp_path):
+@pytest.mark.slow
+def test_the_cache_serves_a_second_process_and_is_rebuilt_if_damaged(tmp_path):
     def log():
         return python(DRAW, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
 
     assert "data saved" in log()
-    assert "data loaded" in (again := log()) and "saved" not in again
     for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(b"spoilt")
-    assert log().endswith("0.896807")
+        path.write_bytes(DAMAGE["a page zeroed"](path.read_bytes()))
+    assert "data loaded" not in (rebuilt := log()) and rebuilt.endswith("0.896807")
+    assert "data loaded" in (again := log()) and "saved" not in again
+
+
+def _constant():
+    return 0x1122334455667788
+
+
+def _flipped(data):
+    """Flip a bit of the constant in machine code, or else one near the end."""
+    place = data.find(_constant().to_bytes(8, "little")) % (len(data) - 3)
+    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+
+
+DAMAGE = {
+    "a page zeroed": lambda data: (data[:512] + bytes(4096) + data[4608:])[-len(data) :],
+    "a bit flipped": _flipped,
+    "truncated": lambda data: data[: len(data) // 2],
+    "empty": lambda data: b"",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("suffix", ["nbi", "nbc", "checksum"])
+def test_each_damaged_cache_file_is_rebuilt(tmp_path, monkeypatch, suffix, damage):
+    def value_and_hits():
+        function = machine.compiled(functools.partial(numba.njit, "int64()"), _constant)
+        return function(), len(function.stats.cache_hits)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert value_and_hits() == (_constant(), 0)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(DAMAGE[damage](path.read_bytes()))
+    assert [value_and_hits(), value_and_hits()] == [(_constant(), 0), (_constant(), 1)]
 
 
 def test_with_nowhere_to_keep_a_cache():

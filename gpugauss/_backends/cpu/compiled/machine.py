@@ -3,8 +3,9 @@
 import hashlib
 import inspect
 import platform
+import sys
 import types as python_types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,36 @@ _PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = frozenset(name[1:] for name in _PROCESSOR[2].split(",") if name.startswith("+"))
 CONVERTS_FLOAT16 = "f16c" in FEATURES or platform.machine() in ("aarch64", "arm64")
 
+
+def _digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(paths)))).hexdigest()[:16]
+
+
+# Compiled code holds constants from all over the package, so any change to it makes a new version.
+VERSION = _digest(Path(__file__).parents[3].rglob("*.py"))
+
 # Numba's cache notices a change only in a function's own file, and processes that write different
-# entries of one function at once can swap them. So each variant, for each version of this folder
-# and each processor, is a function with a name of its own.
-_SOURCES = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-_STAMP = hashlib.sha256(repr((_SOURCES, _PROCESSOR, numba.__version__)).encode()).hexdigest()[:12]
+# entries of one function at once can swap them. So each variant, for each version and each
+# processor, is a function with a name of its own.
+_BUILD = VERSION, _PROCESSOR, numba.__version__, sys.version
+_STAMP = hashlib.sha256(repr(_BUILD).encode()).hexdigest()[:12]
+
+
+def _through_cache(decorator: Callable[..., Any], function: Any) -> Any:
+    """Compile a function, or load it from cache files that match the checksum beside them.
+
+    Numba runs whatever its files hold, so a damaged one could crash or give other numbers.
+    """
+    folder, name = Path(numba.njit(cache=True)(function).stats.cache_path), function.__qualname__
+    pattern, checksum = f"*.{name}-*.nb[ic]", folder / f"{name}.checksum"
+    expected = checksum.read_text("latin-1") if checksum.exists() else None
+    if _digest(folder.glob(pattern)) != expected:
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+    result = decorator(cache=True)(function)
+    if (found := _digest(folder.glob(pattern))) != expected:
+        checksum.write_text(found)
+    return result
 
 
 def compiled(
@@ -35,10 +61,10 @@ def compiled(
     """Compile a copy of a function that sees these further global names, by a Numba decorator."""
     function = python_types.FunctionType(template.__code__, template.__globals__ | names)
     function.__qualname__ = f"{template.__name__}_{variant}_{_STAMP}"
-    with forks.importing("compiled code"):
+    with forks.importing("numba"):
         try:
-            return decorator(cache=True)(function)
-        except Exception:  # The cache is read-only, full or spoilt. Any other error comes again.
+            return _through_cache(decorator, function)
+        except Exception:  # The cache is read-only or full. Any other error comes again.
             return decorator(cache=False)(function)
 
 
