@@ -1,5 +1,6 @@
 """Per-thread streams, for draws inside a user's kernel."""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
@@ -28,6 +29,20 @@ if TYPE_CHECKING:
     G = typing_extensions.TypeVar("G", bound=Parent, default=Any)
 else:
     G = TypeVar("G")
+
+
+def numba_hint(text: str) -> Any:
+    """Return a `_numba_type_`, the attribute by which Numba asks an unknown object for its type.
+
+    Numba cannot compile that type, and its error quotes the type's name, which is `text`.
+    """
+    if "numba" not in sys.modules:
+        raise AttributeError("_numba_type_")
+    return sys.modules["numba"].types.PyObject(text)
+
+
+_NEEDS_STREAMS = "gpugauss.Generator (pass its streams() instead, and `import gpugauss.numba`)"
+GENERATOR_HINT = property(lambda _: numba_hint(_NEEDS_STREAMS))
 
 
 class Streams(Generic[G]):
@@ -59,6 +74,15 @@ class Streams(Generic[G]):
         if not 0 <= place < 2**64:
             raise ValueError(f"a stream's index must be from 0 to 2^64 - 1, not {place}")
         return self._parent._replay(self._root.read().advanced(place * JUMPED_STEPS), device)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Importing `gpugauss.numba` removes this, and registers the real types."""
+        hint = numba_hint("gpugauss.Streams (compiled code needs `import gpugauss.numba`)")
+        for name in "numba.core.typing.typeof", "numba.cuda.typing.typeof":
+            if module := sys.modules.get(name):  # Else it takes KernelStreams for a NumPy scalar.
+                module.typeof_impl.register(Streams)(lambda *_: hint)
+        return hint
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self.generator(0),)

@@ -47,10 +47,11 @@ class Rng {
   GPUGAUSS_INLINE u64 raw() { return one(Raw{}); }
 
  private:
-  // The methods whose groups are pairs, and so can leave a spare.
-  static GPUGAUSS_INLINE int kind(BoxMuller<float>) { return 1; }
-  static GPUGAUSS_INLINE int kind(BoxMuller<double>) { return 2; }
-  static GPUGAUSS_INLINE int kind(Uniform<float>) { return 3; }
+  // The methods that make samples in pairs, and so can leave a spare. The numbers are those of
+  // SPARE_NUMBERS in _sequence/methods.py.
+  static GPUGAUSS_INLINE int kind(Uniform<float>) { return 1; }
+  static GPUGAUSS_INLINE int kind(BoxMuller<float>) { return 2; }
+  static GPUGAUSS_INLINE int kind(BoxMuller<double>) { return 3; }
   GPUGAUSS_INLINE float& spare(float) { return spare_float_; }
   GPUGAUSS_INLINE double& spare(double) { return spare_double_; }
 

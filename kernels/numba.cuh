@@ -4,9 +4,12 @@
 
 extern "C" {
 
-__device__ void gpugauss_start(gpugauss::Rng* rng, const gpugauss::Streams* streams,
-                               gpugauss::u64 index) {
+// It returns an int because numba-cuda cannot declare a C function that returns void. The mismatch
+// would fail to link under debug=True.
+__device__ int gpugauss_start(gpugauss::Rng* rng, const gpugauss::Streams* streams,
+                              gpugauss::u64 index) {
   *rng = (*streams)[index];
+  return 0;
 }
 
 __device__ float gpugauss_normal_float32(gpugauss::Rng* rng) { return rng->normal<float>(); }

@@ -9,11 +9,11 @@
 True
 """
 
-import importlib.util
+import importlib
 
 from gpugauss._util import extras
 
 extras.require("numba", "numba")
 importlib.import_module("gpugauss.numba._cpu")
-if importlib.util.find_spec("numba_cuda"):
-    importlib.import_module("gpugauss.numba._cuda")
+importlib.import_module("gpugauss.numba._parallel")
+importlib.import_module("gpugauss.numba._kernels")

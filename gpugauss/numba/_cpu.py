@@ -36,7 +36,9 @@ class StreamType(types.Type):  # type: ignore[misc]
     mutable = True  # A parallel loop must not share one between its threads.
 
 
-STREAMS, STREAM = StreamsType("gpugauss.Streams"), StreamType("gpugauss.Stream")
+# Numba finds a user's cached function by its argument types, so after an upgrade it compiles anew.
+STREAMS = StreamsType(f"gpugauss.Streams[{machine.VERSION}]")
+STREAM = StreamType(f"gpugauss.Stream[{machine.VERSION}]")
 _FIELDS = types.UniTuple(types.uint64, 5)
 _jitable = register_jitable(fastmath=False, forceinline=True)
 
@@ -55,9 +57,16 @@ class _StreamModel(models.StructModel):  # type: ignore[misc]
 
 
 typeof_impl.register(Streams)(lambda *_: STREAMS)
+del Streams._numba_type_
 
 
-def _fields(streams: Streams[Any]) -> tuple[int, ...]:
+def _fields(streams: Streams[Any], version: str | None = None) -> tuple[int, ...]:
+    """Cached code calls this by name, with the version of gpugauss that it was compiled for."""
+    if version != machine.VERSION:  # It got its streams from `objmode`, and not as an argument.
+        raise RuntimeError(
+            "this function was cached with another version of gpugauss; clear Numba's cache by "
+            "deleting its .nbi and .nbc files, in __pycache__ or NUMBA_CACHE_DIR"
+        )
     root = streams._root.read()
     halves = (*divmod(root.state, 1 << 64)[::-1], *divmod(root.increment, 1 << 64)[::-1])
     return *halves, pcg.stream_jumps().ctypes.data
@@ -67,8 +76,10 @@ def _fields(streams: Streams[Any]) -> tuple[int, ...]:
 def _unbox(kind: Any, streams: Any, c: Any) -> Any:
     builder, api = c.builder, c.pyapi
     function = api.unserialize(api.serialize_object(_fields))
-    listed = api.call_function_objargs(function, [streams])
+    version = api.unserialize(api.serialize_object(machine.VERSION))
+    listed = api.call_function_objargs(function, [streams, version])
     api.decref(function)
+    api.decref(version)
     value = cgutils.create_struct_proxy(kind)(c.context, builder)
     with builder.if_then(cgutils.is_not_null(builder, listed)):
         for place in range(len(_FIELDS)):
@@ -114,8 +125,8 @@ def _index(streams: Any, index: Any) -> Any:
     return start if streams == STREAMS and isinstance(index, types.Integer) else None
 
 
-overload(operator.getitem)(_index)
-overload_method(StreamsType, "generator")(_index)
+overload(operator.getitem, target="cpu")(_index)
+overload_method(StreamsType, "generator", target="cpu")(_index)
 
 
 def _draw(kind: _methods.Kind) -> Any:

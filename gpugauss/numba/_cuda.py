@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 
 from llvmlite import ir
 from numba import cuda
-from numba.core.errors import TypingError
 from numba.cuda import cgutils, extending, types
 from numba.cuda.extending import core_models
 from numba.cuda.typing.templates import AttributeTemplate, bound_function
 
 from gpugauss._backends.cuda import abi, source
-from gpugauss.numba import _methods
+from gpugauss.numba import _lifetimes, _methods
 from gpugauss.thread_streams import KernelStreams, Streams
 
 _WORDS = abi.STREAMS.size // 8
@@ -46,7 +45,7 @@ class StreamType(types.Type):  # type: ignore[misc]
 
 
 STREAMS: Any = StreamsType("gpugauss.KernelStreams")
-STREAM: Any = StreamType("gpugauss.KernelStream")
+STREAM: Any = StreamType(_lifetimes.STREAM_NAME)
 extending.register_model(StreamsType)(core_models.TupleModel)
 
 
@@ -54,9 +53,6 @@ extending.register_model(StreamsType)(core_models.TupleModel)
 class _StreamModel(core_models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, ir.IntType(64).as_pointer())
-
-    def as_return(self, builder: Any, value: Any) -> Any:
-        raise TypingError("a device function cannot return a stream; pass one to it instead")
 
 
 @extending.typeof_impl.register(Streams)
@@ -70,7 +66,7 @@ def _foreign(name: str, signature: Any) -> Any:
     return cuda.declare_device(f"gpugauss_{name}", signature, link=_LINKED, abi="c")
 
 
-_start = _foreign("start", types.void(_POINTER, _POINTER, types.uint64))
+_start = _foreign("start", types.int32(_POINTER, _POINTER, types.uint64))
 
 
 @extending.intrinsic

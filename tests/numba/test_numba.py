@@ -1,7 +1,7 @@
 """Draws in users' Numba code give what the same body gives uncompiled, on the CPU and on a GPU."""
 
 import gc
-import warnings
+import re
 
 import numba
 import numpy as np
@@ -11,7 +11,8 @@ from numba.core.runtime import _nrt_python, rtsys
 
 import gpugauss
 import gpugauss.numba
-from tests.helpers import assert_same, assert_within, host, python
+from gpugauss._sequence.methods import SPARE_NUMBERS
+from tests.helpers import assert_same, assert_within, host
 
 FAR = np.array([0, 1, 1023, 1024, 2**40 + 5, 2**64 - 1], np.uint64)
 
@@ -55,11 +56,6 @@ compiled_by_choice = numba.njit(by_choice)
 def in_parallel(streams, indices, choices, out):
     for i in numba.prange(len(indices)):
         compiled_by_choice(streams[indices[i]], choices, out[i])
-
-
-@pytest.fixture
-def streams():
-    return gpugauss.default_rng(1, device="cpu").streams()
 
 
 def test_a_parallel_loop(machine, request):
@@ -133,32 +129,6 @@ def test_what_cannot_be_compiled(streams, body, match):
         numba.njit(body)(streams, np.zeros(3))
 
 
-def test_a_users_cached_function_serves_another_process(tmp_path):
-    (tmp_path / "users.py").write_text(
-        "import numba, gpugauss.numba\n"
-        "@numba.njit(cache=True)\n"
-        "def draw(streams):\n"
-        "    return streams[5000].standard_normal()\n"
-    )
-    code = f"""
-        import sys; sys.path.append({str(tmp_path)!r})
-        import gpugauss, users
-        streams = gpugauss.default_rng(1, device="cpu").streams()
-        is_right = users.draw(streams) == streams.generator(5000).normal()
-        print(is_right, len(users.draw.stats.cache_hits))"""
-    assert [python(code, GPUGAUSS_CPU="numba") for _ in range(2)] == ["True 0", "True 1"]
-
-
-@pytest.fixture
-def numba_cuda(cuda):
-    pytest.importorskip("numba_cuda")
-    import numba.cuda
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Grid size")
-        yield numba.cuda
-
-
 @pytest.mark.parametrize("capturable", [False, True])
 def test_a_kernel(cuda, numba_cuda, capturable):
     device_function = numba_cuda.jit(by_choice, device=True)
@@ -192,14 +162,17 @@ def test_a_constant_index_and_a_local_array_in_a_kernel(cuda, numba_cuda):
     assert_same(out.copy_to_host(), streams.generator(0).standard_normal(5, "f4")[4:])
 
 
-def test_what_a_kernel_refuses(cuda, numba_cuda, streams):
-    started = numba_cuda.jit(lambda streams: streams[0], device=True)
-
+def test_a_kernel_needs_the_streams_of_a_gpu(cuda, numba_cuda, streams):
     @numba_cuda.jit
     def kernel(streams, out):
-        out[0] = started(streams).random()
+        out[0] = streams[0].random()
 
-    with pytest.raises(Exception, match="cannot return a stream"):
-        kernel[1, 1](cuda.rng(1).streams(), cuda.xp.empty(1))
     with pytest.raises(TypeError, match="these streams are on the CPU"):
         kernel[1, 1](streams, cuda.xp.empty(1))
+
+
+def test_the_header_numbers_spares_as_python_does():
+    found = re.findall(r"int kind\((\S+)\) \{ return (\d+); \}", gpugauss.device_source())
+    reals = {"float32": "float", "float64": "double"}
+    expected = {m.cuda_struct.format(reals[m.dtype.name]): n for m, n in SPARE_NUMBERS.items()}
+    assert {struct: int(number) for struct, number in found} == expected

@@ -10,21 +10,26 @@ from typing import Any
 import numba
 from numba import float32, float64, int64, types, uint64
 
-from gpugauss._backends.cpu.compiled import machine, methods, pcg
+from gpugauss._backends.cpu.compiled import machine, methods, owners, pcg
 from gpugauss._backends.cpu.compiled.lanes import F32, F64, I64, Lanes
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, moved
+from gpugauss._sequence.methods import BOX_MULLER, SPARE_NUMBERS, UNIFORM
 from gpugauss._sequence.pcg import DIGIT_BITS
+from gpugauss._util.dtypes import FLOAT32, FLOAT64
 
 _BLOCK = 32  # words
 
 # The places of a stream's 8-byte fields, after its PCG state. A float64 pair may start at an even
 # or an odd word, so those have a table each, and _READY has a bit for each table.
-_NEXT, _READY, _SPARE_KIND, _SPARE, _WORDS = range(4, 9)
+_NEXT, _READY, _SPARE_KIND, _SPARE, _OWNER = range(4, 9)
+_WORDS = _OWNER + owners.FIELDS
 _EVEN = _WORDS + _BLOCK + 1
 _ODD, _SINGLE, FIELDS = (_EVEN + (_BLOCK + 1) * place for place in (1, 2, 3))
-_NORMAL_64, _NORMAL_32, _UNIFORM_32 = 1, 2, 3
+_NORMAL_64, _NORMAL_32 = SPARE_NUMBERS[BOX_MULLER[FLOAT64]], SPARE_NUMBERS[BOX_MULLER[FLOAT32]]
+_UNIFORM_32 = SPARE_NUMBERS[UNIFORM[FLOAT32]]
 
-_inlined = numba.extending.register_jitable(fastmath=False, forceinline=True)
+_INLINED = {"fastmath": False, "forceinline": True}
+_inlined = numba.extending.register_jitable(**_INLINED)
 
 
 def _reader(kind: Any, element: Any) -> Any:
@@ -47,7 +52,8 @@ _box_muller_32, _box_muller_64 = _box_muller(F32), _box_muller(F64)
 
 def _prepare(stream: Any, wanted: int, table: int) -> None:
     """Have so many words at hand, and the normals of the table that goes with them, if any."""
-    left = _BLOCK - stream[_NEXT]
+    owners.claim(moved(stream, 8 * _OWNER))
+    left = max(_BLOCK - stream[_NEXT], 0)
     if left < wanted:
         stream[_WORDS] = stream[_WORDS + _BLOCK - 1]
         state, increment = pcg.load(stream, 0), pcg.load(stream, 1)
@@ -66,8 +72,9 @@ def _prepare(stream: Any, wanted: int, table: int) -> None:
         stream[_READY] |= 1 << odd
 
 
+# Around a call that is not inlined, Numba counts references to the stream at every draw.
 _prepared = machine.compiled(
-    functools.partial(numba.njit, types.none(ADDRESS, int64, int64), fastmath=False), _prepare
+    functools.partial(numba.njit, types.none(ADDRESS, int64, int64), **_INLINED), _prepare
 )
 
 
@@ -82,12 +89,12 @@ def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
         left, place = left >> uint64(DIGIT_BITS), place + (2 << DIGIT_BITS)
     pcg.store(stream, 0, pcg.jumped(pcg.load(root, 0), pcg.load(root, 1), total))
     pcg.store(stream, 1, pcg.load(root, 1))
-    stream[_NEXT], stream[_READY], stream[_SPARE_KIND] = _BLOCK, 0, 0
+    stream[_NEXT], stream[_READY], stream[_SPARE_KIND], stream[_OWNER] = _BLOCK, 0, 0, -1
 
 
 @_inlined
 def raw_uint64(stream: Any) -> Any:
-    if stream[_NEXT] == _BLOCK:
+    if stream[_NEXT] >= _BLOCK:
         _prepared(stream, 1, 0)
     place = stream[_NEXT]
     stream[_NEXT], stream[_SPARE_KIND] = place + 1, 0
@@ -113,7 +120,7 @@ def normal_float32(stream: Any) -> Any:
     if stream[_SPARE_KIND] == _NORMAL_32:
         stream[_SPARE_KIND] = 0
         return _float32_at(stream, 2 * (_SINGLE + stream[_NEXT]) - 1)
-    if stream[_NEXT] == _BLOCK or not stream[_READY] & 4:
+    if stream[_NEXT] >= _BLOCK or not stream[_READY] & 4:
         _prepared(stream, 1, _SINGLE)
     place = stream[_NEXT]
     stream[_NEXT], stream[_SPARE_KIND] = place + 1, _NORMAL_32

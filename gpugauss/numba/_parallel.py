@@ -1,0 +1,117 @@
+"""Raising an error when the threads of a parallel loop share a stream, and would repeat values.
+
+A stream that is plainly the same in every iteration is found as the loop compiles. Whether
+`kept[order[i]]` is depends on the data, so a loop that is given streams in a container is checked
+as it runs.
+"""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from numba import types
+from numba.core import event, ir, rewrites
+from numba.core.errors import TypingError
+from numba.parfors.parfor import Parfor
+
+from gpugauss._backends.cpu.compiled import owners
+from gpugauss.numba._cpu import STREAM, STREAMS
+
+_SHARED = (
+    "the threads of a parallel loop share one gpugauss stream, which would repeat its values; "
+    "index the streams inside the loop, as in `rng = streams[i]`. With parallel=True, "
+    "np.array([... for ...]) is a parallel loop too"
+)
+_PARTS = "static_getitem", "getattr", "exhaust_iter"
+
+# Numba shows an extension the function that it compiles only in a rewrite, before it has made the
+# parallel loops. So the rewrite keeps the compiler's state, for an event that comes after that.
+_compiling: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+@rewrites.register_rewrite("after-inference")
+class _KeepState(rewrites.Rewrite):  # type: ignore[misc]
+    def __init__(self, state: Any) -> None:
+        if state.flags.auto_parallel.enabled:
+            _compiling[state.func_id.func_qualname] = state
+
+
+class _BeforeLowering(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        is_lowering = started.data["name"].startswith("native_parfor_lowering")
+        if is_lowering and (state := _compiling.pop(started.data["qualname"], None)):
+            for block in state.func_ir.blocks.values():
+                for loop in block.find_insts(Parfor):  # Loops inside these run on one thread.
+                    _check(loop, state.typemap)
+                    _keep_streams_inside(loop, state.typemap)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:run_pass", _BeforeLowering())
+
+
+def _assignments(loop: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each assignment in a loop's body, with its block."""
+    for _, block in sorted(loop.loop_body.items()):
+        for statement in list(block.body):
+            if isinstance(statement, Parfor):
+                yield from _assignments(statement)
+            elif isinstance(statement, ir.Assign):
+                yield statement, block
+
+
+def _keep_streams_inside(loop: Any, typemap: Any) -> None:
+    """Stop Numba from moving `streams[0]` out of a loop, where iterations would then share it.
+
+    Numba leaves in place whatever is put in a tuple, and removes the unused tuple afterwards.
+    """
+    for assignment, block in _assignments(loop):
+        if typemap[assignment.target.name] == STREAM:
+            stream, loc = assignment.target, assignment.loc
+            unused = block.scope.make_temp(loc)
+            typemap[unused.name] = types.UniTuple(STREAM, 1)
+            block.insert_after(
+                ir.Assign(ir.Expr.build_tuple([stream], loc), unused, loc), assignment
+            )
+
+
+def _may_hold_a_stream(kind: Any) -> bool:
+    """A container's type is named after what it holds, and a generator's after its arguments."""
+    return kind != STREAMS and (STREAM.name in kind.name or STREAMS.name in kind.name)
+
+
+def _check(loop: Any, typemap: Any) -> None:
+    shared = {name for name in loop.params if _may_hold_a_stream(typemap[name])}
+    for assignment, _ in _assignments(loop):
+        source, op = assignment.value, getattr(assignment.value, "op", None)
+        if op in _PARTS or (op == "getitem" and source.index.name in loop.params):
+            source = source.value
+        is_shared = isinstance(source, ir.Var) and source.name in shared
+        if is_shared and _may_hold_a_stream(typemap[assignment.target.name]):
+            shared.add(assignment.target.name)
+    kinds = {getattr(typemap[name], "this", typemap[name]) for name in shared}  # `rng.random` too
+    if kinds & {STREAM, types.Optional(STREAM)}:
+        raise TypingError(_SHARED, loop.loc)
+    if shared:
+        loop.lowerer = _lower_with_check
+
+
+def _start() -> Any:
+    owners.increment(owners.counts(), owners.PERIOD)
+    return owners.counts()[owners.CLASHES]
+
+
+def _end(clashes: int) -> None:
+    owners.increment(owners.counts(), owners.PERIOD)
+    if owners.counts()[owners.CLASHES] != clashes:
+        raise RuntimeError(_SHARED)
+
+
+def _lower_with_check(lowerer: Any, loop: Any) -> None:
+    """Raise after the loop, since Numba loses an exception that is raised inside one."""
+    clashes = lowerer.context.compile_internal(lowerer.builder, _start, types.int64(), [])
+    loop.lowerer = None
+    lowerer.lower_inst(loop)
+    lowerer.context.compile_internal(lowerer.builder, _end, types.none(types.int64), [clashes])
