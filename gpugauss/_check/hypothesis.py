@@ -11,25 +11,33 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugauss._check import sums
+from gpugauss._check.lattice import Lattice
 from gpugauss._check.tally import BINS_PER_SIGMA, SIGMAS, Scorer, bin_of
 from gpugauss._util import dtypes
-from gpugauss._util.dtypes import FLOAT32, FLOAT64, Dtype, HostArray
+from gpugauss._util.dtypes import FLOAT64, AnyArray, Dtype, HostArray
 
 
 class Rounding(NamedTuple):
-    """The values that samples can take: a dtype's, and then perhaps some digits in print."""
+    """The values that samples can take: a lattice's, or a dtype's and then perhaps some digits."""
 
     dtype: Dtype = FLOAT64
     decimals: int | None = None  # as in %.3f
     digits: int | None = None  # as in %.3g
     is_widened: bool = False  # whether the values are held as float64 all the same
+    lattice: Lattice | None = None  # which leaves the other fields as they are by default
 
     @property
     def held(self) -> Dtype:
         is_printed = self.decimals is not None or self.digits is not None
         return FLOAT64 if self.is_widened or is_printed else self.dtype
 
+    @property
+    def note(self) -> str:
+        return f"The values are rounded to {self}, and the tests allow for that."
+
     def __str__(self) -> str:
+        if self.lattice:
+            return f"steps of {self.lattice.step:.6g}"
         if self.decimals is not None:
             printed = f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
         elif self.digits is not None:
@@ -41,6 +49,8 @@ class Rounding(NamedTuple):
     @np.errstate(all="ignore")
     def __call__(self, exact: HostArray) -> HostArray:
         """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
+        if self.lattice:
+            return np.asarray(self.lattice.nearest(exact))
         x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
         if self.decimals is not None:
             return np.round(x, self.decimals)
@@ -51,19 +61,19 @@ class Rounding(NamedTuple):
         rounded: HostArray = np.rint(x * up / down) * down / up
         return rounded
 
+    @np.errstate(over="ignore")
+    def restored(self, values: AnyArray) -> AnyArray:
+        """Return the exact values of a dtype or lattice, which stored ones may only come near."""
+        return (
+            self.lattice.nearest(values) if self.lattice else values.astype(self.held, copy=False)
+        )
+
     def step(self, near: float) -> float:
         """Return the distance between neighbouring values near one, to within a factor of 2."""
         distances = 2.0 ** np.arange(-1074, 1023)
         centre = self(np.array([abs(near)]))
         moves = self(centre + distances) - centre
         return float(moves[moves > 0].min(initial=math.inf))
-
-
-def rounding_of_array(values: HostArray) -> Rounding:
-    """Return the rounding of an array that begins so. float32 values are often held as float64."""
-    with np.errstate(over="ignore"):
-        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
-    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)
 
 
 REACH = 10.0  # sigmas; with steps of at most one sigma, this covers every bin

@@ -13,11 +13,11 @@ from gpugauss._backends import devices
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Backend, Borrowed
-from gpugauss._check import chunks
+from gpugauss._check import chunks, inference
 from gpugauss._check.battery import EXACT_KS_LIMIT
 from gpugauss._check.chunks import Chunk
 from gpugauss._check.device import DeviceReducer
-from gpugauss._check.hypothesis import REACH, Hypothesis, Rounding, rounding_of_array
+from gpugauss._check.hypothesis import REACH, Hypothesis, Rounding
 from gpugauss._check.tally import HostReducer, Reducer, Tally
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
@@ -29,6 +29,7 @@ Progress = Callable[[int], object]  # is told of each further count of samples
 
 HOST_CHUNK_BYTES = 16 << 20
 DEVICE_CHUNK_BYTES = 256 << 20  # A GPU then works longer on a chunk than Python does.
+_LATTICE_SAMPLES = 1 << 15
 
 
 class Survey(NamedTuple):
@@ -59,12 +60,18 @@ def hypothesis_for(loc: Any, scale: Any, rounded: Rounding) -> Hypothesis:
     is_in_range = np.isfinite(rounded(np.array([abs(loc) + REACH * scale]))).all()
     if not (is_in_range and float(limits.tiny) * 2**40 <= scale <= float(limits.max) / 2**8):
         raise ValueError(f"loc {loc:g} and scale {scale:g} are too near the limits of {dtype}")
-    if (step := hypothesis.step(1)) > 1:
+    if (step := hypothesis.step(1)) > 1.001:  # A lattice's step is not known exactly.
         raise ValueError(
             f"values rounded to {rounded} are {step * scale:.3g} apart near {loc:g}:"
             f" too coarse to check against a scale of {scale:g}"
         )
     return hypothesis
+
+
+def with_any_lattice(hypothesis: Hypothesis, first: HostArray, is_guess: bool) -> Hypothesis:
+    """Return the hypothesis for samples that begin so, and may be on equally spaced levels."""
+    found = inference.with_any_lattice(first, hypothesis, is_guess)
+    return hypothesis_for(hypothesis.loc, hypothesis.scale, found) if found.lattice else hypothesis
 
 
 def of_chunks(
@@ -76,6 +83,7 @@ def of_chunks(
         reducer = DeviceReducer(backend.gpu, hypothesis.scorer)
     head = Chunk(np.empty(0))
     for chunk in parts:
+        chunk = chunk._replace(values=hypothesis.rounding.restored(chunk.values))
         reducer.add(chunk)
         if room := EXACT_KS_LIMIT - head.values.size:
             more = backend.to_host(chunk.values[:room]).astype(np.float64)
@@ -130,7 +138,7 @@ def _of_pieces(
     law: tuple[Any, Any],
     backend: Backend,
     progress: Progress,
-    may_be_widened: bool = True,
+    infers_rounding: bool = True,
 ) -> Survey:
     dtype = dtype if dtype.isnative else dtype.newbyteorder()
     if dtype not in REAL + COMPLEX:
@@ -148,13 +156,17 @@ def _of_pieces(
         lambda block, shape: chunks.laid_out(chunks.flat(block, part), shape, 1 + is_complex),
         pieces,
     )
-    if may_be_widened and part == np.float64 and (first := next(parts, None)):
-        found = rounding_of_array(backend.to_host(first.values[:EXACT_KS_LIMIT]))
+    if infers_rounding and (first := next(parts, None)):
+        head = backend.to_host(first.values[:EXACT_KS_LIMIT])
         parts = itertools.chain(iter([first]), parts)
-        del first
         with contextlib.suppress(ValueError):  # float32 cannot hold the law.
-            hypothesis = hypothesis_for(hypothesis.loc, hypothesis.scale, found)
-            notes += ["The values are those of float32, and are tested as such."] * found.is_widened
+            hypothesis = hypothesis_for(hypothesis.loc, hypothesis.scale, inference.of_array(head))
+        hypothesis = with_any_lattice(hypothesis, head[:_LATTICE_SAMPLES], is_guess=False)
+        del first, head
+        if hypothesis.rounding.lattice:
+            notes.append(hypothesis.rounding.note)
+        elif hypothesis.rounding.is_widened:
+            notes.append("The values are those of float32, and are tested as such.")
     survey = of_chunks(parts, hypothesis, backend, lambda n: progress(n >> is_complex))
     return survey._replace(notes=tuple(notes))
 
@@ -171,7 +183,7 @@ def _of_lazy(array: LazyArray, law: tuple[Any, Any], progress: Progress) -> Surv
     limit = _limit(array.dtype, backend) // (1 + (array.method[1] or 0) // 64)
     with backend.session():
         pieces = _pieces(array.read, array.shape, limit)
-        survey = _of_pieces(pieces, array.dtype, law, backend, progress, may_be_widened=False)
+        survey = _of_pieces(pieces, array.dtype, law, backend, progress, infers_rounding=False)
     return survey._replace(method=array.method)
 
 

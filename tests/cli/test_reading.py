@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ def numbered(form):
     return "".join(form.format(row, word) + "\n" for row, word in enumerate(WORDS))
 
 
+LOGGED = "X\tA\tB\tNote\n" + numbered("\t{1}\t5.1")
 SAME = {
     "plain": (LINES, ""),
     "Windows": ("\ufeff" + LINES.replace("\n", "\r\n"), ""),
@@ -72,6 +74,38 @@ SAME = {
         ("a;µ\n" + numbered("{0};{1}")).encode("cp1252"),
         " --column µ --encoding cp1252",
     ),
+    "indented, with spaces between": (table(" ").replace("\n", "\n\t").join("\t "), ""),
+    "an empty column in front": ("X\tA\tNote\n" + numbered("\t{1}"), ""),
+    "a table from column C": (",,x\n" + numbered(",,{1}"), ""),
+    "an empty column and no notes, by name": (LOGGED, " --column A"),
+    "an empty column and no notes, by number": (LOGGED, " --column 2"),
+    "an empty column and no header": (numbered("\t{1}\t5.1"), " --column 2"),
+    "notes on the first rows": (LOGGED.replace("5.1", "5.1\tstart", 2), " --column 2"),
+    "notes on later rows": (LOGGED.replace("5.1\n\t-", "5.1\tlow\n\t-"), " --column A"),
+    "settings above the names": ("Delta\t0.001\t0.001\n*End*\n" + LOGGED, " --column 2"),
+    "a separator after each row": ("x,y\n" + numbered("{1},5.1,"), " --column x"),
+    "more columns than names": ("x,y\n" + numbered("{1},5.1,a"), " --column 1"),
+    "names above units": ("t,A,B\ns,V,1/s\n" + numbered("{0},{1},5.1"), " --column A"),
+    "names above numbered channels": ("t,A,B\nch,1,2\n" + numbered("{0},{1},5.1"), " --column A"),
+    "channels that count from 2": ("t,2,3\ns,V,V\n" + numbered("{0},{1},5.1"), " --column 2"),
+    **{
+        f"a list such as {item!r} above {row!r}": (
+            f"Variables\n{item.format(1, 'SPEED')}\n{item.format(2, 'HEAT')}\n" + numbered(row),
+            " --column 1",
+        )
+        for item in ("{}. {}", "  {}) {} (in K)", "{} {}")
+        for row in ("{1}", "{1} 5.1", "{1},5.1")
+        if (item, row) != ("{} {}", "{1} 5.1")
+    },
+    "a name in another case": ("id,Residual\n" + numbered("a,{1}"), " --column residual"),
+    "names that differ in case": ("X,x\n" + numbered("5.1,{1}"), " --column x"),
+    "labels of which some are numbers": (
+        "id,x\n" + numbered("{0:x}a,{1}").replace("2a", "2"),
+        " --column 2",
+    ),
+    "quoted line breaks": ("x,note\n" + numbered('{1},"a ""b""\n\n# c\n0.5,d"'), " --column x"),
+    "quoted line breaks in front": ('"the\nid";x\n' + numbered('"a\nb,";{1}'), " --column 2"),
+    "a lone quotation mark": ("x,size\n" + numbered('{1},a 5" disk'), " --column x"),
     "UTF-16": (LINES.encode("utf-16"), " --encoding utf-16"),
 }
 
@@ -91,6 +125,60 @@ def test_reads_like_the_array(run, monkeypatch, form, batch):
         [row for row in each["tests"] if row["name"] != "exact zeros"] for each in (report, direct)
     )
     assert read == direct
+    if "--column" in options:
+        assert f"whose first value is {WORDS[0]}." in output
+
+
+def test_the_report_names_the_column(run):
+    Path("z.txt").write_text(LOGGED)
+    for column in "2", "a":
+        note = f"Note: Read column 2, 'A', whose first value is {WORDS[0]}.\n"
+        assert note in run(f"check z.txt --column {column}")[1]
+
+
+@pytest.mark.parametrize("separator", [" ", ",", ", ", "\t"])
+@pytest.mark.parametrize(("count", "ending"), [(297, "\n"), (299, ",\n"), (296, "\n\n")])
+@pytest.mark.parametrize("batch", [1 << 20, 150])
+def test_the_last_row_may_be_short(run, monkeypatch, separator, count, ending, batch):
+    monkeypatch.setattr(lines, "BATCH", batch)
+    rows = (separator.join(WORDS[:count][start : start + 5]) for start in range(0, count, 5))
+    Path("z.txt").write_text("".join(row + ending.replace(",", separator) for row in rows))
+    report = json.loads(run("check z.txt --json")[1])
+    assert report["samples"] == count
+    assert report["notes"][-1] == f"The last row has only {count % 5} of them."
+    assert report["tests"][2]["observed"] == pytest.approx(VALUES[:count].mean())
+
+
+@pytest.mark.parametrize(
+    "bad",
+    ["-nan(ind)", "nan(snan)", "NaNQ", "-1.#IND", "1.#QNAN", "-∞", "ERROR\nERROR", "OL\nOL\nOL"],
+)
+@pytest.mark.parametrize(("row", "options"), [("{1}", ""), ("{0},{1}", " --column 2")])
+def test_bad_values_do_not_join_the_header(refused, bad, row, options):
+    first = "".join(row.format(0, value) + "\n" for value in bad.split())
+    Path("z.txt").write_text(row.format("t", "x") + "\n" + first + numbered(row))
+    assert "line 2: " in refused("check z.txt" + options)
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "message"),
+    [
+        ("t,1,2\ns,V,V\n" + numbered("{0},{1},{1}"), "2", "is ambiguous: by name or number"),
+        ("t,1,2\n" + numbered("{0},{1},{1}"), "2", "it is column 2 or 3"),
+        ("ab,Ab\n" + numbered("{1},{1}"), "AB", "it is column 1 or 2"),
+        ("Gain,1.5\n" + numbered("{0},{1}"), "2", "line 1: 'Gain,1.5' is no row of numbers"),
+        ("x\n" + numbered("{0},5"), "x", "line 2: the commas in"),
+        ("x,y\n0.1,0.2\n0.3\n", "y", "line 3: '0.3' has 1 fields"),
+        ("x,y\n0.1,0.2\n0.3\n0.4,0.5\n", "x", "line 3: '0.3' has 1 fields"),
+        ('x,y\n0.1,"a\n' + numbered("{1},b"), "x", "line 2: a quotation mark is not closed"),
+        ('x,y\n0.1,a\n0.2,"b\n', "x", "line 3: a quotation mark is not closed"),
+        ('x,y\n0.1,"a\nb"\nNA,c\n', "x", "line 4: 'NA' is not a number"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_doubt_about_a_column_gets_a_message(refused, content, column, message):
+    Path("z.csv").write_text(content)
+    assert message in refused(f"check z.csv --column {column}")
 
 
 @pytest.mark.parametrize("batch", [1 << 20, 100])
@@ -124,7 +212,7 @@ def test_each_line_that_is_not_read_is_counted(run, monkeypatch, batch):
         ("x,y\n0.1,NA\n0.5,0.7\n", "line 2: '0.1,NA' is no row of numbers"),
         ("x,y\n0.1,oops\n0.5,0.7\n", "line 2: '0.1,oops' is no row of numbers"),
         ("x,y\n,0.1\n0.5,0.7\n", "line 2: a value is missing"),
-        ('0.5\n"0.1\n0.7\n0.2"\n', "line 4"),
+        ('0.5\n"0.1\n0.7\n0.2"\n', "line 2: '0.1 0.7 0.2' is not a number"),
         ("x,y\n0.1,\n0.5,\n", "line 2: a value is missing"),
         (",x\na,0.1\nb,0.5\nTotal,0.6\n\n", "line 4: 'Total,0.6' sums up the rows"),
         (",x,y\n0,0.1,0.2\n1,,\n", "line 3: a value is missing"),
@@ -140,11 +228,13 @@ def test_each_line_that_is_not_read_is_counted(run, monkeypatch, batch):
         ("0.5\n-1.#IND\n", "line 2: '-1.#IND' is not a number"),
         ("0.5\n\x1b[31m\n", r"line 2: '\x1b[31m' is not"),
         ("0.5,0.1,0.2\n0.5,,0.2\n", "line 2: a value is missing"),
-        ("0.5 0.1\n0.2\n", "line 2: '0.2' has 1 fields"),
+        ("0.5 0.1\n\n0.2\n0.3 0.4\n", "line 3: '0.2' has 1 fields"),
+        ("0.5 0.1\n0.2 0.3 0.4\n", "line 2: '0.2 0.3 0.4' has 3 fields"),
+        ("x,y\n0.5,0.1\n0.2,\n", "line 3: a value is missing"),
         (numbered("{0},{1}"), "column 1 holds only whole numbers"),
-        (numbered("row,{1}"), "is no row of numbers; --column"),
-        ("words\n" * 99, "holds no numbers"),
-        ("x\n# nothing\n", "holds no numbers"),
+        (numbered("row,{1}"), "has no row of numbers; --column"),
+        ("words\n" * 99, "has no row of numbers"),
+        ("x\n# nothing\n", "has no row of numbers"),
         ("0.5\n", "at least 2 samples"),
         ("1" * 2000, "line 1: it has a field of over 1,000"),
     ],
@@ -173,7 +263,7 @@ def test_other_refusals(refused):
     assert "unknown encoding" in refused("check z.txt --encoding morse")
     assert "'1' is ambiguous" in refused("check pandas.csv --column 1")
     assert all("line 2:" in refused(f"check gap.csv --column {column}") for column in "x2")
-    assert "no column 'X'" in refused("check gap.csv --column X")
+    assert "no column 'w'" in refused("check gap.csv --column w")
     assert "holds 2 arrays" in refused("check two.npz")
     assert "give --dtype" in refused("check z.bin")
     assert "no whole number of float32" in refused("check z.bin --dtype float32")
@@ -271,6 +361,32 @@ def test_values_that_were_rounded_before_they_were_printed(run):
     np.savetxt("z.txt", right(5000).round(2))
     status, output, _ = run("check z.txt")
     assert status == 0 and "rounded to 2 decimals" in output
+
+
+@pytest.mark.parametrize(
+    ("step", "scale", "offset", "form"),
+    [
+        (0.02, 0.06, 0, "%.2f"),
+        (0.02, 0.06, 0, "%s"),
+        (0.02, 0.06, 0, "%.6f"),
+        (0.02, 0.06, 20.013, "%g"),
+        (0.025, 0.06, 0, "%.2f"),
+        (0.125, 1, 20, "%.1f"),
+        (0.25, 1, 0, "%s"),
+        (0.5, 3, 100, "%.1f"),
+        (5, 15, 100, "%d"),
+        (1 / 3, 1, 0, "%.4f"),
+        (10 / 65536, 0.01, 0, "%.6f"),
+        (10 / 4096, 0.01, 5 / 4096, "%.4e"),
+    ],
+)
+def test_an_instruments_steps_pass_and_the_report_says_so(run, step, scale, offset, form):
+    for factor, wanted in (1, 0), (1.03, 1):
+        values = np.rint(factor * scale * right(70_000) / step) * step + offset
+        np.savetxt("z.txt", values, form)
+        status, output, _ = run(f"check z.txt --loc {offset} --scale {scale}")
+        noted = re.search(r"Note: The values are rounded to steps of (\S+),", output)
+        assert status == wanted and float(noted[1]) == pytest.approx(step, rel=1e-4)
 
 
 def test_a_whole_number_may_be_the_first_of_a_few_samples(run):

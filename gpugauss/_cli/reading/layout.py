@@ -1,15 +1,19 @@
 """Where a table starts, and how it is laid out. What has two readings is refused."""
 
+import collections
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpugauss._cli.reading import lines
 from gpugauss._cli.reading.lines import Line, LineError, is_fraction, is_number, is_value, shown
 
 COMMA_ADVICE = "write numbers with a decimal point and no grouping"
-TELLING = 200  # rows show a table's layout, and numbers their spelling
+SNIFF_ROWS = 200  # They show a table's layout, and as many numbers show their spelling.
 UNKNOWN_WIDTH = 1 << 62  # of a first row that has not ended
+_NEAR = 5  # lines: those above a table that may name its columns, and those that follow a row
+_QUOTED_LABEL = re.compile('"[^"]*"[^"]*')
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
@@ -17,69 +21,77 @@ class Layout(NamedTuple):
     separator: str
     taken: slice  # the columns that hold samples
     has_decimal_commas: bool
+    other_widths: range  # of rows that differ from the first only in the text at their ends
+    names: list[str]  # of the first column that is taken
+
+
+def _end(row: Sequence[str], counts: Callable[[str], bool]) -> int:
+    """Return a row's width, up to the last field that counts."""
+    return next((end for end in range(len(row), 0, -1) if counts(row[end - 1])), 0)
+
+
+def _is_above_numbers(texts: Sequence[str], separator: str) -> bool:
+    """Tell "Gain,1.5" from a labelled row: it or a later line has a word where numbers follow."""
+    top = next((place for place, text in enumerate(texts) if lines.is_numbers(text)), 1)
+    rows = [lines.fields(text, separator) for text in texts[: top + _NEAR]]
+    columns = itertools.zip_longest(*rows, fillvalue="0" if separator == " " else "")
+    of_numbers = (cells for cells in columns if cells[top:] and all(map(is_number, cells[top:])))
+    return any(not is_value(cell) for cells in of_numbers for cell in cells[:top])
 
 
 class Header:
     """The lines above the table."""
 
     def __init__(self, column: str | None) -> None:
-        self._column = column
-        place = int(column) if column and column.isdecimal() else 0
-        self._chosen = slice(max(place - 1, 0), place)  # empty, unless the column is a number
-        self.last: Line = (0, "")  # of words, which may name the columns
-        self.doubtful: Line | None = None  # the first after it that looks like a row of bad values
-        self.labelled: Line | None = None  # the first that looks like a row with a label
+        self.column = column
+        self._number = int(column) if column and column.isdecimal() else None
+        self._name = column.lower() if column is not None and self._number is None else None
+        self.near: collections.deque[Line] = collections.deque([(0, "")], _NEAR)
+        self.doubtful: Line | None = None  # the first that looks like a row, with no words after it
+        self._separator = ""  # of a line that names the column, since labels may hold other marks
 
-    def separator(self, row: str) -> str:
-        """A row's labels may hold other marks, so a header that names the column decides."""
-        names = lines.fields(self.last[1])
-        return lines.separator_of(self.last[1] if len(names) > 1 and self._column in names else row)
+    def align(self, texts: Sequence[str]) -> tuple[str, list[list[str]], list[list[str]]]:
+        """Return the rows' separator and fields, and any names that each near line gives them."""
+        row = texts[0] if any("\t" in text for _, text in self.near) else texts[0].lstrip("\t")
+        separator = self._separator or lines.separator_of(row)
+        rows = [lines.fields(text, separator) for text in texts]
+        width = max(_end(row, bool) for row in rows)
+        header = [lines.fields(text, separator) if text else [] for _, text in self.near]
+        for names in filter(None, header):
+            is_by_r = self._name in [name.lower() for name in names] or _QUOTED_LABEL.fullmatch(row)
+            if len(names) == width - 1 and is_by_r and not is_fraction(rows[0][0]):
+                names.insert(0, "")  # R gives the column of the rows' labels no name.
+            elif len(names) < width or (len(names) > width and separator == " "):
+                names.clear()
+        return separator, rows, header
 
-    def names(self, row: str) -> list[str]:
-        """Return a name for each of a row's fields, or none."""
-        separator = self.separator(row)
-        names, width = lines.fields(self.last[1], separator), len(lines.fields(row, separator))
-        is_quoted_once = row.startswith('"') and row.count('"') == 2
-        if len(names) == width - 1 and (is_quoted_once or self._column in names):
-            return ["", *names]  # R gives the column of the rows' labels no name.
-        return names if len(names) == width else []
+    def places(self, header: Sequence[Sequence[str]], width: int) -> list[int]:
+        """Return what --column may mean: a name, in another case if need be, or a number."""
+        named = [pair for names in header for pair in enumerate(names)]
+        places = {place for place, name in named if name == self.column}
+        places = places or {place for place, name in named if name.lower() == self._name}
+        return sorted(place for place in {*places, (self._number or 0) - 1} if 0 <= place < width)
 
-    def ends_at(self, line: str) -> bool:
-        fields, names = lines.fields(line), self.names(line)
-        filled = list(filter(None, fields))
-        if filled == list(map(str, range(len(filled)))) and not self.last[0]:
-            return False  # pandas numbers the columns that have no names
-        if all(map(is_number, filled)) or all(map(is_number, line.split())):
-            return True
-        if self._column is None:
-            return names[:1] == [""] and all(map(is_number, filled[1:] or [""]))
-        return self._column in names or any(map(is_fraction, fields[self._chosen]))
-
-    def add(self, line: Line) -> None:
-        fields = lines.fields(line[1])
-        holds_values = all(map(is_value, fields[self._chosen] or fields))
-        if holds_values and not all(map(is_number, filter(None, fields))):
+    def takes(self, line: Line, below: Sequence[str]) -> bool:
+        """Add a line to the header, unless it is the table's first row."""
+        text, (_, previous) = line[1], self.near[-1]
+        separator, (fields,), header = self.align([text])
+        places, filled = self.places(header, len(fields)), list(filter(None, fields))
+        chosen = [fields[place] for place in places] or fields[header[-1][:1] == [""] :]
+        if lines.is_numbers(text):  # pandas numbers the columns that have no names.
+            if previous or filled != list(map(str, range(len(filled)))):
+                return False
+        elif all(map(is_value, chosen)) and not _is_above_numbers([text, *below], separator):
+            if all(map(is_fraction if self._number else is_number, chosen)):
+                return False
             self.doubtful = self.doubtful or line
-        else:
-            self.last, self.doubtful = line, None
-        if len(fields) > 1 and any(map(is_fraction, fields)):
-            self.labelled = self.labelled or line
-
-
-def _place(column: str, names: Sequence[str], width: int, number: int) -> int:
-    places = {place + 1 for place, name in enumerate(names) if name == column}
-    places |= {int(column)} if column.isdecimal() and 1 <= int(column) <= width else set()
-    if len(places) == 1:
-        return places.pop() - 1
-    if places:
-        raise LineError(
-            number,
-            f"--column {column!r} is ambiguous: by the header's names and by counting, it may be"
-            f" column {' or '.join(map(str, sorted(places)))}; pass over the header with --skip,"
-            " and give that number",
-        )
-    advice = f"give a name from the header, or a number from 1 to {width}"
-    raise LineError(number, f"there is no column {column!r}; {advice}")
+        else:  # A word that stands twice is more likely a bad value than a name.
+            is_repeated = text == previous and any(map(str.isalnum, text))
+            self.doubtful = (self.doubtful or self.near[-1]) if is_repeated else None
+        if len(names := lines.fields(text.lower())) > 1 and self._name in names:
+            self._separator = lines.separator_of(text)
+        self.near.append(line)
+        return True
 
 
 def _index_column(rows: Sequence[Sequence[str]]) -> int | None:
@@ -96,32 +108,34 @@ def _index_column(rows: Sequence[Sequence[str]]) -> int | None:
     return None
 
 
-def of_table(
-    first_rows: Sequence[Line], header: Header, column: str | None, goes_on: bool
-) -> Layout:
-    number, line = first_rows[0]
-    separator, names = header.separator(line), header.names(line)
+def of_table(first_rows: Sequence[Line], header: Header, goes_on: bool) -> Layout:
+    (number, line), column, last = first_rows[0], header.column, header.near[-1]
+    separator, rows, above = header.align([text for _, text in first_rows])
+    names, first = above[-1], rows[0]
     if header.doubtful or (len(names) > 1 and any(map(is_fraction, names))):
-        number, line = header.doubtful or header.last
-        raise LineError(
-            number, f"{shown(line)} is no row of numbers; if it is a header, give --skip"
-        )
-    if line.startswith("\t") and not names:
-        separator = " "  # It is indented.
+        number, line = header.doubtful or last
+        advice = "if it is a header, give --skip"
+        raise LineError(number, f"{shown(line)} is no row of numbers; {advice}")
     may_be_one = _GROUPED.fullmatch(line.strip()) or ("." not in line and re.search(r"\d,\d", line))
-    if separator == "," and may_be_one and not names:
-        advice = f"{COMMA_ADVICE}, or name the columns in a header"
-        raise LineError(
-            number,
-            f"the commas in {shown(line)} may be parts of numbers or separate them; {advice}",
-        )
+    if separator == "," and may_be_one and len(lines.fields(last[1], ",")) != len(first):
+        fault = f"the commas in {shown(line)} may be parts of numbers or separate them"
+        raise LineError(number, f"{fault}; {COMMA_ADVICE}, or name the columns in a header")
 
-    rows = [lines.fields(text, separator) for _, text in first_rows]
-    taken = slice(int(len(names) > 1 and not names[0]), None)  # A column with no name holds labels.
+    # Columns in front are left out if they are empty, or have no name and so hold labels.
+    empty = min(len(row) - _end(row[::-1], bool) for row in rows)
+    taken, others = slice(max(empty, int(len(names) > 1 and not names[0])), None), range(0)
     if column is not None:
-        width = UNKNOWN_WIDTH if goes_on else len(rows[0])
-        taken = slice(place := _place(column, names, width, number), place + 1)
-    if any(name and not field for name, field in zip(names[taken], rows[0][taken], strict=False)):
+        places = header.places(above, UNKNOWN_WIDTH if goes_on else len(first))
+        if not places:
+            advice = f"give a name from the header, or a number from 1 to {len(first)}"
+            raise LineError(number, f"there is no column {column!r}; {advice}")
+        if len(places) > 1:
+            options = " or ".join(str(place + 1) for place in places)
+            fault = f"--column {column!r} is ambiguous: by name or number, it is column {options}"
+            raise LineError(number, f"{fault}; give one number, and --skip for the header")
+        taken = slice(places[0], places[0] + 1)
+        others = range(max(_end(first, is_number), taken.stop), max(map(len, above)) + 1)
+    if any(name and not field for name, field in zip(names[taken], first[taken], strict=False)):
         raise LineError(number, "a value is missing")
     rows = [row[taken][:100] for row in rows]
     if (index := _index_column(rows)) is not None:
@@ -130,10 +144,10 @@ def of_table(
     fractions = [field for row in rows for field in row if is_fraction(field)]
     has_commas = bool(fractions) and "," in fractions[0] and (separator != " " or '"' in line)
     if has_commas and all(map(_GROUPED.fullmatch, fractions)):
-        raise LineError(
-            number, f"{shown(fractions[0])} may have a decimal comma or not; {COMMA_ADVICE}"
-        )
-    return Layout(separator, taken, has_commas)
+        fault = f"{shown(fractions[0])} may have a decimal comma or not"
+        raise LineError(number, f"{fault}; {COMMA_ADVICE}")
+    titles = [name for names in above for name in names[taken][:1] if not is_fraction(name)]
+    return Layout(separator, taken, has_commas, others, list(filter(None, titles)))
 
 
 def states_a_count(first_rows: Sequence[Line]) -> bool:
@@ -146,4 +160,5 @@ def states_a_count(first_rows: Sequence[Line]) -> bool:
         return False
     counts, reach = list(map(int, first)), max(abs(lines.number(row[-1])) for row in others)
     is_right = len(others) in counts or sum(map(len, others)) in counts
-    return max(counts) > 1 and (is_right or len(first_rows) == TELLING or max(counts) > 3 * reach)
+    is_unlike_a_sample = len(first_rows) == SNIFF_ROWS or max(counts) > 3 * reach
+    return max(counts) > 1 and (is_right or is_unlike_a_sample)

@@ -16,7 +16,8 @@ _SPELLINGS = str.maketrans("Dd−", "ee-")  # Fortran's exponents, and a typeset
 _COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? ).*')
 _TIGHT_COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? |#[a-z=!%*-]).*')
 _NOT_A_NAME = re.compile(  # a number that is spoilt, or what stands for a missing one
-    r"[-+−(\[]*\.?\d.*|#[A-Z#].*|--?|[?.]|\*+|<?N/?A>?|n/a|null|NULL|None|missing|Err:\d+|"
+    r"[-+−(\[]*(\.?\d.*|∞|(?i:[qs]?nan[qs]?|inf)(\W.*)?)"
+    r"|#[A-Z#].*|--?|[?.]|\*+|<?N/?A>?|n/a|null|NULL|None|missing|Err:\d+|"
 )
 
 
@@ -26,7 +27,7 @@ class LineError(Exception):
 
 
 def separator_of(line: str) -> str:
-    unquoted = re.sub('"[^"]*"', "", line)
+    unquoted = re.sub('"[^"]*"?', "", line)
     return next((mark for mark in _SEPARATORS if mark in unquoted), " ")
 
 
@@ -51,6 +52,11 @@ def batches(file: TextIO) -> Iterator[tuple[list[str], int, bool]]:
 def without_comment(line: str, may_have_labels: bool) -> str:
     pattern = _COMMENT if may_have_labels else _TIGHT_COMMENT
     return pattern.sub(lambda match: match[1] or "", line) if "#" in line else line
+
+
+def ends_in_quotes(line: str) -> bool:
+    is_odd = line.count('"') % 2 == 1
+    return is_odd and bool(re.search(f'(^|{separator_of(line)}) *"([^"]|"")*$', line))
 
 
 def split(lines: Sequence[str], separator: str, first: int = 0) -> list[list[str]]:
@@ -88,7 +94,11 @@ def is_number(field: str) -> bool:
 
 
 def is_fraction(field: str) -> bool:
-    return is_number(field) and not field.lstrip("+-−").isdecimal()
+    return is_number(field) and not field.lstrip("+-−").rstrip(".").isdecimal()
+
+
+def is_numbers(line: str) -> bool:
+    return all(map(is_number, line.split())) or all(map(is_number, filter(None, fields(line))))
 
 
 def is_value(field: str) -> bool:

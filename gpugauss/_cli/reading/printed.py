@@ -5,13 +5,12 @@ from decimal import Decimal
 
 import numpy as np
 
+from gpugauss._check import inference
 from gpugauss._check.hypothesis import Rounding
-from gpugauss._util.dtypes import FLOAT16, FLOAT32, FLOAT64, Dtype, HostArray, named
+from gpugauss._util.dtypes import FLOAT16, FLOAT32, Dtype, HostArray, named
 
 _MOST_DIGITS = 14  # With more, a number is as good as unrounded.
-_TELLING_VALUES = 4096  # Distinct ones are enough to show how a file was rounded.
 _FEWEST_VALUES = 30  # Fewer distinct ones may be round by a fault, so only their spelling counts.
-_EVIDENCE = 10  # the log-odds that a narrow dtype must win by, and twice that if also printed
 
 
 def _is_near(left: HostArray, right: HostArray) -> HostArray:
@@ -59,42 +58,16 @@ def _candidates(values: HostArray, formats: Sequence[Rounding]) -> Iterator[Roun
                 yield narrowed
 
 
-def _intervals(rounding: Rounding, values: HostArray) -> tuple[HostArray, HostArray]:
-    """Return the middle and the length of the interval that rounds to each value."""
-    centres = rounding(values)
-    margin = abs(centres) * 2e-15
-    sides = np.array([[-1.0], [1.0]])
-    inside, outside = np.full((2, values.size), -1074.0), np.full((2, values.size), 1000.0)
-    for _ in range(36):  # A bisection of the distance's logarithm, on each side.
-        middle = (inside + outside) / 2
-        is_same = abs(rounding(centres + sides * 2.0**middle) - centres) <= margin
-        inside, outside = np.where(is_same, middle, inside), np.where(is_same, outside, middle)
-    below, above = 2.0**inside
-    return centres + (above - below) / 2, below + above
-
-
 def rounding_of(values: HostArray, texts: Sequence[str]) -> Rounding:
     """Return the rounding most likely to have given these values, some of which were such texts."""
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    distinct, counts = inference.some_distinct(values)
     written = [number for number in map(Decimal, texts) if number.is_finite()]
     if not written:
         return Rounding()
-    kept = np.s_[:: -(-distinct.size // _TELLING_VALUES)]
-    distinct, counts = distinct[kept], counts[kept]
     if distinct.size >= _FEWEST_VALUES:  # They may have been rounded before they were printed.
         written = [Decimal(repr(value)).normalize() for value in distinct.tolist()]
     formats = _formats(written)
     if not distinct.any():
         return formats[0] if formats else Rounding()
     counts, distinct = counts[distinct != 0], distinct[distinct != 0]  # Some samplers give zeros.
-
-    @np.errstate(all="ignore")
-    def support(rounding: Rounding) -> float:
-        middles, widths = _intervals(rounding, distinct)
-        mean = np.average(distinct, weights=counts)
-        deviation = np.sqrt(np.average((distinct - mean) ** 2, weights=counts)) or np.inf
-        likelihood = float(counts @ (np.log(widths) - ((middles - mean) / deviation) ** 2 / 2))
-        is_narrow, is_printed = rounding.dtype != FLOAT64, rounding.held == FLOAT64
-        return likelihood - _EVIDENCE * is_narrow * (1 + is_printed)
-
-    return max(_candidates(distinct, formats), key=support, default=Rounding())
+    return inference.likeliest(_candidates(distinct, formats), distinct, counts)

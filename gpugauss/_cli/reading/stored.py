@@ -16,7 +16,6 @@ import numpy as np
 
 from gpugauss._backends.cpu.backend import CPU
 from gpugauss._check import survey
-from gpugauss._check.chunks import Chunk
 from gpugauss._check.hypothesis import Rounding
 from gpugauss._check.survey import Progress, Survey
 from gpugauss._cli.reading import printed, text
@@ -88,12 +87,6 @@ def opened_array(path: Path, dtype: str | None) -> Iterator[_Streamed]:
         raise ValueError(f"{path} is not a whole {suffix} file: {error}") from None
 
 
-@np.errstate(over="ignore")
-def _narrowed(chunk: Chunk, dtype: Dtype) -> Chunk:
-    """Give back a dtype's exact values, which their shortest digits only come near."""
-    return chunk._replace(values=chunk.values.astype(dtype, copy=False))
-
-
 def of_text(
     path: Path, options: TextOptions, loc: float, scale: float, progress: Progress
 ) -> Survey:
@@ -110,13 +103,13 @@ def of_text(
             first = next(chunks)
             found = printed.rounding_of(first.values, reader.table.first_texts)
             hypothesis = survey.hypothesis_for(loc, scale, found)
-            held = (_narrowed(chunk, found.held) for chunk in itertools.chain([first], chunks))
-            result = survey.of_chunks(held, hypothesis, CPU, progress)
+            hypothesis = survey.with_any_lattice(hypothesis, first.values, is_guess=True)
+            result = survey.of_chunks(itertools.chain([first], chunks), hypothesis, CPU, progress)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{name} is not a whole .gz file: {error}") from None
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be read ({error}); {text.ENCODING_ADVICE}") from None
     notes = list(reader.notes())
-    if found != Rounding():
-        notes.append(f"The values are rounded to {found}, and the tests allow for that.")
+    if hypothesis.rounding != Rounding():
+        notes.append(hypothesis.rounding.note)
     return result._replace(notes=tuple(notes), is_text=True)

@@ -3,7 +3,6 @@
 Every line is read, or counted and named in a note, or an error.
 """
 
-import collections
 import contextlib
 import itertools
 import math
@@ -30,6 +29,7 @@ class Table:
     def __init__(self, found: layout.Layout) -> None:
         self.layout = found
         self.first_texts: list[str] = []  # of numbers, which show how they were printed
+        self.short_row: LineError | None = None  # what to raise, unless it was the last row
         self.width = self.rows = self.values = self._passed = 0
 
     def _numbers(self, texts: list[str], line: int) -> HostArray:
@@ -48,12 +48,14 @@ class Table:
             fault = f"{shown(bad)} is not a number" if bad else "a value is missing"
             is_helpful = is_number(bad) or len(texts) > 1
             raise LineError(line, f"{fault}; {advice}" if is_helpful else fault) from None
-        self.first_texts = self.first_texts or texts[: layout.TELLING]
+        self.first_texts = self.first_texts or texts[: layout.SNIFF_ROWS]
         return numbers
 
     def read(self, rows: Sequence[str], line: int, goes_on: bool) -> HostArray:
         """Return the rows' samples. If it raises, which names `line`, it has changed nothing."""
-        separator, taken, _ = self.layout
+        separator, taken, _, other_widths, names = self.layout
+        if self.short_row:
+            raise self.short_row
         if self.width == 1 and not (goes_on or self._passed):
             with contextlib.suppress(LineError):  # The commonest file needs no splitting.
                 numbers = self._numbers(list(rows), line)
@@ -64,11 +66,14 @@ class Table:
             rows = [row.rstrip(separator + " ") for row in rows]
         table = lines.split(rows, separator, line)
         end = self._passed + len(table[0])
-        width = self.width or end
-        if not goes_on and {end, *map(len, table[1:])} != {width}:
-            if end < width and whole.count(separator) >= width - 1 and separator != " ":
-                raise LineError(line, "a value is missing")
-            raise LineError(line, f"{shown(whole)} has {end} fields, but the first row has {width}")
+        width, fault = self.width or end, None
+        if not goes_on and {end, *map(len, table[1:])} - {width, *other_widths}:
+            has_gap = end < width and whole.count(separator) >= width - 1 and separator != " "
+            differs = f"{shown(whole)} has {end} fields, but the first row has {width}"
+            fault = LineError(line, "a value is missing" if has_gap else differs)
+            may_be_last = len(rows) == 1 and 0 < end < width and taken == slice(0, None)
+            if not may_be_last or (has_gap and names):
+                raise fault
         if not goes_on and taken.start >= width:
             raise LineError(line, f"there is no column {taken.start + 1}, as it has {width} fields")
         stop = None if taken.stop is None else max(taken.stop - self._passed, 0)
@@ -78,7 +83,7 @@ class Table:
         self.values += numbers.size
         self._passed = end if goes_on else 0
         if not goes_on:
-            self.width, self.rows = width, self.rows + len(rows)
+            self.width, self.rows, self.short_row = width, self.rows + len(rows), fault
         return numbers
 
     def chunk(self, vectors: list[HostArray]) -> Chunk:
@@ -94,112 +99,112 @@ class Reader:
     def __init__(self, file: TextIO, name: str, column: str | None = None, skip: int = 0) -> None:
         self._file, self._name, self._column, self._skip = file, name, column, skip
         self._header: layout.Header | None = layout.Header(column)  # until the table starts
-        self._skipped: collections.Counter[str] = collections.Counter()  # lines, by the reason
-        self._first_skipped: dict[str, Line] = {}
+        self._skipped: dict[str, tuple[Line, int]] = {}  # by the reason: the first, and how many
         self._stated: Line | None = None  # a first row that should be the count of the rest
         self._last: Line = (0, "")
-        self._is_garbled = False
+        self._unclosed: Line | None = None  # a row so far, which ends inside quotation marks
 
     def notes(self) -> Iterator[str]:
-        for reason, (number, text) in sorted(self._first_skipped.items(), key=lambda x: x[1]):
+        for reason, ((number, text), count) in sorted(self._skipped.items(), key=lambda x: x[1]):
             first = f"line {number:,}, {shown(text)}" if text.strip() else f"line {number:,}"
-            more = self._skipped[reason] - 1
-            yield f"Skipped {reason}: {first}{f', and {more:,} more' * bool(more)}."
-        _, taken, has_decimal_commas = self.table.layout
-        if taken.start and taken.stop is None:
-            yield "The first column has no name, and was left out as the rows' labels."
+            yield f"{reason}: {first}{f', and {count - 1:,} more' if count > 1 else ''}."
+        table, (_, taken, has_decimal_commas, _, names) = self.table, self.table.layout
+        if self._column is not None:
+            column = ", ".join([f"column {taken.stop}", *map(shown, names)])
+            yield f"Read {column}, whose first value is {table.first_texts[0].strip()}."
+        elif taken.start:
+            yield f"Left out what is before column {taken.start + 1}: it is empty or has no name."
         if has_decimal_commas:
             yield "Commas were read as decimal points."
-        if (columns := self.table.values // self.table.rows) > 1:
+        if (columns := len(range(table.width)[taken])) > 1:
             yield f"All {columns:,} columns were read, row by row."
+        if table.short_row:
+            yield f"The last row has only {table.values % columns:,} of them."
 
-    def _pass_over(self, line: Line, reason: str, count: int = 1) -> None:
-        self._skipped[reason] += count
-        self._first_skipped.setdefault(reason, line)
+    def _pass_over(self, line: Line, reason: str) -> tuple[Line, int]:
+        first, count = self._skipped.get(reason, (line, 0))
+        self._skipped[reason] = first, count + 1
+        return self._skipped[reason]
 
     def _content(self, batch: Sequence[str], first: int) -> Iterator[Line]:
         for number, whole in enumerate(batch, first):
+            if self._unclosed and number < self._unclosed[0] + layout.SNIFF_ROWS:
+                self._pass_over((number, whole), "Joined to a quoted field above")
+                number, whole = self._unclosed[0], f"{self._unclosed[1]} {whole}"
+            elif self._unclosed:
+                raise LineError(self._unclosed[0], "a quotation mark is not closed")
             text = lines.without_comment(whole, may_have_labels=self._column is not None)
+            self._unclosed = None
             if number <= self._skip:
-                self._pass_over((number, whole), "by --skip")
+                self._pass_over((number, whole), "Skipped by --skip")
+            elif lines.ends_in_quotes(text):
+                self._unclosed = number, whole
             elif text.strip(' \t,;"'):
                 yield number, text
             elif text != whole or not whole.strip(" "):
-                self._pass_over((number, whole), "as comments" if text != whole else "as blank")
+                kind = "comments" if text != whole else "blank"
+                self._pass_over((number, whole), f"Skipped as {kind}")
             else:
-                self._pass_over((number, whole), reason := "as empty rows")
-                if self._skipped[reason] > MOST_EMPTY_ROWS:
+                (earliest, _), count = self._pass_over((number, whole), "Skipped as empty rows")
+                if count > MOST_EMPTY_ROWS:
                     fault = f"it is the first of over {MOST_EMPTY_ROWS} rows with no values"
-                    raise LineError(self._first_skipped[reason][0], fault)
+                    raise LineError(earliest, fault)
 
     def _below_header(self, header: layout.Header, rows: list[Line], goes_on: bool) -> list[Line]:
+        texts = [text for _, text in rows]
         for place, line in enumerate(rows):
-            if goes_on or header.ends_at(line[1]):
-                if layout.states_a_count(rows[place : place + layout.TELLING]):
+            if goes_on or not header.takes(line, texts[place + 1 : place + layout.SNIFF_ROWS]):
+                if layout.states_a_count(rows[place : place + layout.SNIFF_ROWS]):
+                    self._pass_over(line, "Skipped as the count of what follows")
                     self._stated, place = line, place + 1
-                first_rows = rows[place : place + layout.TELLING]
-                self.table = Table(layout.of_table(first_rows, header, self._column, goes_on))
-                self._header = None
+                first_rows = rows[place : place + layout.SNIFF_ROWS]
+                self.table, self._header = Table(layout.of_table(first_rows, header, goes_on)), None
                 return rows[place:]
-            header.add(line)
-            self._pass_over(line, "as a header")
+            self._pass_over(line, "Skipped as a header")
         return []
 
-    def _slowly(self, batch: Sequence[str], first: int, goes_on: bool) -> Iterator[HostArray]:
+    def _read(self, batch: Sequence[str], first: int, goes_on: bool) -> list[HostArray]:
+        """Read the lines at once if all are rows; else the rows at once; else each, to name one."""
+        if "\0" in (text := "".join(batch)):
+            raise ValueError(f"{self._name} is not text; {ENCODING_ADVICE}")
+        if not (self._header or self._unclosed or "#" in text or text.count('"') % 2):
+            with contextlib.suppress(LineError):
+                return [self.table.read(batch, first, goes_on)]
         rows = list(self._content(batch, first))
         if self._header:
             rows = self._below_header(self._header, rows, goes_on)
-        try:
-            yield self.table.read([text for _, text in rows], 0, goes_on) if rows else np.empty(0)
-        except LineError:  # Find which line it was.
-            yield from (self.table.read([text], number, goes_on) for number, text in rows)
+        if len(rows) > 1:
+            with contextlib.suppress(LineError):
+                return [self.table.read([text for _, text in rows], first, goes_on)]
+        return [self.table.read([text], number, goes_on) for number, text in rows]
 
-    def _vectors(self) -> Iterator[HostArray]:
-        for batch, first, goes_on in lines.batches(self._file):
-            text = "".join(batch)
-            self._is_garbled |= "\ufffd" in text
-            if "\0" in text:
-                raise ValueError(f"{self._name} is not text; {ENCODING_ADVICE}")
-            upward = zip(itertools.count(first + len(batch) - 1, -1), reversed(batch))
-            self._last = next((line for line in upward if line[1].strip()), self._last)
-            try:
-                if self._header or "#" in text or not text:
-                    raise LineError(first, "there may be lines to pass over")
-                yield self.table.read(filled := list(filter(None, batch)), first, goes_on)
-                if blanks := len(batch) - len(filled):
-                    self._pass_over((first + batch.index(""), ""), "as blank", blanks)
-            except LineError:
-                yield from self._slowly(batch, first, goes_on)
-        if self._header and self._header.labelled:
-            number, text = self._header.labelled
-            advice = "--column picks one column"
-            if self._column is not None:
-                advice = f"no column {self._column!r} was found in it or named above it"
-            raise LineError(number, f"{shown(text)} is no row of numbers; {advice}")
-        if not self._header and _TOTAL.match(self._last[1]):
+    def _check_the_end(self) -> None:
+        if self._unclosed:
+            raise LineError(self._unclosed[0], "a quotation mark is not closed")
+        if self._header:
+            wanted = "row of numbers" if self._column is None else f"column {self._column!r}"
+            raise ValueError(f"{self._name} has no {wanted}; --column picks one column of numbers")
+        if _TOTAL.match(self._last[1]):
             raise LineError(self._last[0], f"{shown(self._last[1])} sums up the rows; remove it")
-        if self._stated:
-            self._confirm(self._stated)
-
-    def _confirm(self, line: Line) -> None:
-        counts, found = list(map(int, lines.fields(line[1]))), self.table.values
-        if self.table.rows not in counts and found != math.prod(counts):
-            advice = "pass over it with --skip, or write a sample with a decimal point"
-            fault = f"{shown(line[1])} looks like a count, but {found:,} values follow"
-            raise LineError(line[0], f"{fault}; {advice}")
-        self._pass_over(line, "as the count of what follows")
+        if line := self._stated:
+            counts, found = list(map(int, lines.fields(line[1]))), self.table.values
+            if self.table.rows not in counts and found != math.prod(counts):
+                advice = "pass over it with --skip, or write a sample with a decimal point"
+                fault = f"{shown(line[1])} looks like a count, but {found:,} values follow"
+                raise LineError(line[0], f"{fault}; {advice}")
 
     def __iter__(self) -> Iterator[Chunk]:
-        vectors, size, fault = [], 0, " holds no numbers"
+        vectors: list[HostArray] = []
         try:
-            for vector in self._vectors():
-                vectors.append(vector)
-                if (size := size + vector.size) >= _CHUNK:
+            for batch, first, goes_on in lines.batches(self._file):
+                upward = zip(itertools.count(first + len(batch) - 1, -1), reversed(batch))
+                self._last = next((line for line in upward if line[1].strip()), self._last)
+                vectors += self._read(batch, first, goes_on)
+                if sum(map(len, vectors)) >= _CHUNK:
                     yield self.table.chunk(vectors)
-                    vectors, size = [], 0
-            if not self._header:
-                yield from [self.table.chunk(vectors)] if size else []
-                return
+                    vectors = []
+            self._check_the_end()
         except LineError as error:
-            fault = f", {error}"
-        raise ValueError(f"{self._name}{fault}{f'; {ENCODING_ADVICE}' * self._is_garbled}")
+            raise ValueError(f"{self._name}, {error}") from None
+        if any(map(len, vectors)):
+            yield self.table.chunk(vectors)

@@ -1,0 +1,108 @@
+"""Telling from the first samples how they were rounded."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gpugauss._check import lattice
+from gpugauss._check.hypothesis import Hypothesis, Rounding
+from gpugauss._check.lattice import Lattice
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import FLOAT32, FLOAT64, HostArray
+
+_MOST_DISTINCT = 4096  # values are enough to compare roundings by
+# The log-odds by which a rounding must be the likelier one. A narrow dtype needs twice as much if
+# its values were also printed.
+_EVIDENCE_FOR_DTYPE, _EVIDENCE_FOR_LATTICE = 10, 5
+_FEWEST_ON_LATTICE = 6  # samples. Any two lie on a lattice, and a few more may by chance.
+
+
+def of_array(values: HostArray) -> Rounding:
+    """Return the dtype of an array that begins so. float32 values are often held as float64."""
+    with np.errstate(over="ignore"):
+        is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
+    return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)
+
+
+def some_distinct(values: HostArray) -> tuple[HostArray, HostArray]:
+    """Return an even spread of the distinct finite values, and how often each occurs."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    kept = np.s_[:: distinct.size // _MOST_DISTINCT + 1]
+    return distinct[kept], counts[kept]
+
+
+def _intervals(rounding: Rounding, values: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the middle and the length of the interval that rounds to each value."""
+    centres = rounding(values)
+    margin = abs(centres) * 2e-15
+    sides = np.array([[-1.0], [1.0]])
+    inside, outside = np.full((2, values.size), -1074.0), np.full((2, values.size), 1000.0)
+    for _ in range(36):  # A bisection of the distance's logarithm, on each side.
+        middle = (inside + outside) / 2
+        is_same = abs(rounding(centres + sides * 2.0**middle) - centres) <= margin
+        inside, outside = np.where(is_same, middle, inside), np.where(is_same, outside, middle)
+    below, above = 2.0**inside
+    return centres + (above - below) / 2, below + above
+
+
+def _evidence_needed(rounding: Rounding) -> int:
+    return _EVIDENCE_FOR_DTYPE * (rounding.dtype != FLOAT64) * (1 + (rounding.held == FLOAT64))
+
+
+def likeliest(candidates: Iterable[Rounding], distinct: HostArray, counts: HostArray) -> Rounding:
+    """Return the candidate under which normal samples would most often have these values."""
+
+    @np.errstate(all="ignore")
+    def support(rounding: Rounding) -> float:
+        middles, widths = _intervals(rounding, distinct)
+        mean = np.average(distinct, weights=counts)
+        deviation = np.sqrt(np.average((distinct - mean) ** 2, weights=counts)) or np.inf
+        likelihood = float(counts @ (np.log(widths) - ((middles - mean) / deviation) ** 2 / 2))
+        return likelihood - _evidence_needed(rounding)
+
+    return max(candidates, key=support, default=Rounding())
+
+
+def _lattices(values: HostArray, stored: Rounding) -> Iterator[tuple[Lattice, float]]:
+    """Yield lattices that the values may have been on before they were stored.
+
+    Each comes with the evidence that it needs. One that fits only roughly needs more, since its
+    step and offset were chosen among many.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    largest, working = float(abs(distinct).max()), dtypes.working(stored.dtype)
+    unit, last_bit = stored.step(largest), Rounding(working).step(largest)
+    if exact := lattice.fitted(distinct, counts, 4 * math.ulp(largest), 1.5 * last_bit):
+        yield exact, _EVIDENCE_FOR_LATTICE
+    # They were rounded once to be stored, or also before that.
+    for tolerance in (unit * 0.51 + last_bit, unit + last_bit) if stored != Rounding() else ():
+        if rough := lattice.fitted(distinct, counts, tolerance, 0):
+            yield rough, _EVIDENCE_FOR_LATTICE + 3 * math.log(np.ptp(distinct) / tolerance)
+            return
+
+
+def _is_plausible(levels: Lattice, values: HostArray, hypothesis: Hypothesis) -> bool:
+    """Return whether a Kolmogorov-Smirnov test would let the values pass on these levels."""
+    distinct, counts = np.unique(values, return_counts=True)
+    gaps = np.cumsum(counts) / values.size - hypothesis.cdf(distinct + levels.step / 2)
+    return bool(abs(gaps).max() * math.sqrt(values.size) < 2.5)
+
+
+@np.errstate(all="ignore")
+def with_any_lattice(values: HostArray, hypothesis: Hypothesis, is_guess: bool) -> Rounding:
+    """Return the rounding to a lattice that the values lie on, or else the hypothesis's own.
+
+    `is_guess` says that the latter was inferred too, and so has no advantage.
+    """
+    stored, values = hypothesis.rounding, values[np.isfinite(values)].astype(np.float64)
+    if values.size < _FEWEST_ON_LATTICE or not abs(values).max() < 1e300:
+        return stored
+    if not (found := list(_lattices(values, stored))):
+        return stored
+    distinct, counts = some_distinct(values)
+    to_beat = counts @ np.log(_intervals(stored, distinct)[1]) - is_guess * _evidence_needed(stored)
+    support, best = max((counts.sum() * math.log(one.step) - needed, one) for one, needed in found)
+    # Too coarse a lattice is an error, but not for samples that would fail on it anyway.
+    is_hopeless = best.step > hypothesis.scale and not _is_plausible(best, values, hypothesis)
+    return stored if support <= to_beat or is_hopeless else Rounding(lattice=best)

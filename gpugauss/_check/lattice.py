@@ -1,0 +1,126 @@
+"""Finding equally spaced levels in samples, such as those of an analogue-to-digital converter."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugauss._util.dtypes import AnyArray, HostArray
+
+_MOST_TRIED = 4096  # ranges in which the step may lie
+_SPANS = 24  # of each kind, by which those ranges are narrowed
+_CROWDED = 5  # samples on a level, at the least
+
+
+class Lattice(NamedTuple):
+    """The levels offset + k * step, for whole k."""
+
+    step: float
+    offset: float
+
+    @np.errstate(over="ignore")
+    def nearest(self, values: AnyArray) -> AnyArray:
+        """Return the level nearest to each value, as float64, on the values' device."""
+        levels = values.astype(np.float64)
+        levels -= self.offset
+        levels /= self.step
+        np.rint(levels, out=levels)
+        levels *= self.step
+        levels += self.offset
+        return levels
+
+
+def _common_step(spans: HostArray, error: float, least: float) -> float | None:
+    """Return the largest step of which each span is a multiple, to within `error`.
+
+    The step lies in one of some ranges. Each span, from the shortest up, splits every range by the
+    whole number of steps that it may hold.
+    """
+    low, high = np.array([max(least, spans[0] / _MOST_TRIED)]), spans[:1] + error
+    for span in spans:
+        fewest, most = np.ceil((span - error) / high), np.floor((span + error) / low)
+        choices = np.where(low <= high, most - fewest + 1, 0)
+        ends = np.minimum(np.cumsum(choices), _MOST_TRIED).astype(np.intp)
+        if not ends[-1]:
+            return None
+        choices = np.diff(ends, prepend=0)
+        steps = np.repeat(fewest - (ends - choices), choices) + np.arange(ends[-1])
+        low = np.maximum(np.repeat(low, choices), (span - error) / steps)
+        high = np.minimum(np.repeat(high, choices), (span + error) / steps)
+    return float(low[0] + high[0]) / 2
+
+
+def _spread(values: HostArray) -> HostArray:
+    """Return the first few values, and then ever fewer, up to the last."""
+    picked: HostArray = values[np.geomspace(1, values.size, _SPANS).round().astype(np.intp) - 1]
+    return picked
+
+
+def _through(values: HostArray, numbers: HostArray) -> Lattice:
+    """Return the lattice whose levels with these numbers are, at worst, nearest to the values."""
+    low, high = 0.0, 2 * float(np.ptp(values) / np.ptp(numbers))
+    for _ in range(56):
+        rests = values - numbers * (step := (low + high) / 2)
+        is_short = numbers[rests.argmax()] > numbers[rests.argmin()]
+        low, high = (step, high) if is_short else (low, step)
+    # A step with fewer digits is likelier to be the true one, if it fits about as well.
+    allowed = 1.25 * np.ptp(rests) + math.ulp(abs(values).max())
+    shorter = (float(f"{step:.{digits}g}") for digits in range(1, 16))
+    step = next((short for short in shorter if np.ptp(values - numbers * short) <= allowed), step)
+    rests = values - numbers * step
+    return Lattice(step, float(rests.min() + rests.max()) / 2)
+
+
+def _refitted(values: HostArray, guess: Lattice) -> Lattice:
+    return _through(values, np.rint((values - guess.offset) / guess.step))
+
+
+def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None:
+    """Guess the lattice from the distances between values, however many levels are empty."""
+    gaps = np.diff(distinct)
+    gaps = np.sort(gaps[gaps > error])  # Nearer values may be on one level.
+    if gaps.size < 2:
+        return None
+    widths = (distinct[::-1] - distinct)[: distinct.size // 2][::-1]
+    spans = np.unique(np.r_[_spread(gaps), _spread(widths)])
+    if not (step := _common_step(spans[spans > error], error, max(least, 1.5 * error))):
+        return None
+    centre = distinct[distinct.size // 2]
+    phase = np.angle(np.exp(2j * np.pi * (distinct - centre) / step).sum())
+    return _refitted(distinct, Lattice(step, centre + phase / (2 * np.pi) * step))
+
+
+def _by_counting(distinct: HostArray, counts: HostArray, error: float) -> Lattice | None:
+    """Guess a lattice whose step is only a few times the error, so that spans say little of it.
+
+    Between crowded levels none is empty, so they can be counted. The fit then grows outward.
+    """
+    crowded = np.flatnonzero(counts >= max(_CROWDED, counts.max() / 3))
+    run = distinct[crowded[0] : crowded[-1] + 1] if crowded.size else distinct[:0]
+    if run.size < 3 or not 1 < np.diff(run).mean() / error < 8:
+        return None
+    guess, (first, last) = _through(run, np.arange(run.size)), crowded[[0, -1]]
+    while first > 0 or last < distinct.size:
+        more = (last - first) // 8 + 1
+        first, last = max(first - more, 0), last + more
+        guess = _refitted(distinct[first : last + 1], guess)
+    return guess
+
+
+def fitted(
+    distinct: HostArray, counts: HostArray, tolerance: float, least: float
+) -> Lattice | None:
+    """Return a lattice that has a level within `tolerance` of each value, if there is one.
+
+    `distinct` and `counts` are as from `numpy.unique`. The step is at least `least`, and large
+    enough that no value is so near to two levels.
+    """
+    error = 2 * tolerance
+    for guess in _by_spans(distinct, error, least), _by_counting(distinct, counts, error):
+        if guess is None or guess.step <= max(least, error):
+            continue
+        if abs(guess.nearest(distinct) - distinct).max() <= tolerance:
+            offset = math.remainder(guess.offset, guess.step)
+            is_noise = abs(offset) < min(tolerance, guess.step / 1e6)
+            return Lattice(guess.step, 0.0 if is_noise else offset)
+    return None
