@@ -76,6 +76,7 @@ class Rounding(NamedTuple):
         return float(moves[moves > 0].min(initial=math.inf))
 
 
+WIDEST_STEP = 1.001  # sigmas: one, and a little for the error of a step that was inferred
 REACH = 10.0  # sigmas; with steps of at most one sigma, this covers every bin
 _CELLS_PER_BIN = 8  # Moments are sums over cells, and so are right to 2e-8.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gpugauss._check import lattice
-from gpugauss._check.hypothesis import Hypothesis, Rounding
+from gpugauss._check.hypothesis import WIDEST_STEP, Hypothesis, Rounding
 from gpugauss._check.lattice import Lattice
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import FLOAT32, FLOAT64, HostArray
@@ -16,6 +16,7 @@ _MOST_DISTINCT = 4096  # values are enough to compare roundings by
 # its values were also printed.
 _EVIDENCE_FOR_DTYPE, _EVIDENCE_FOR_LATTICE = 10, 5
 _FEWEST_ON_LATTICE = 6  # samples. Any two lie on a lattice, and a few more may by chance.
+_FEWEST_TOO_COARSE = 20  # Fewer may all be on every second level by chance.
 
 
 def of_array(values: HostArray) -> Rounding:
@@ -64,21 +65,20 @@ def likeliest(candidates: Iterable[Rounding], distinct: HostArray, counts: HostA
     return max(candidates, key=support, default=Rounding())
 
 
-def _lattices(values: HostArray, stored: Rounding) -> Iterator[tuple[Lattice, float]]:
-    """Yield lattices that the values may have been on before they were stored.
-
-    Each comes with the evidence that it needs. One that fits only roughly needs more, since its
-    step and offset were chosen among many.
-    """
+def _lattices(values: HostArray, stored: Rounding) -> Iterator[Lattice]:
+    """Yield lattices that the values may have been on before they were stored."""
     distinct, counts = np.unique(values, return_counts=True)
     largest, working = float(abs(distinct).max()), dtypes.working(stored.dtype)
     unit, last_bit = stored.step(largest), Rounding(working).step(largest)
     if exact := lattice.fitted(distinct, counts, 4 * math.ulp(largest), 1.5 * last_bit):
-        yield exact, _EVIDENCE_FOR_LATTICE
-    # They were rounded once to be stored, or also before that.
+        yield exact
+    # Storing moved them by half a unit, or by more if they were rounded twice.
     for tolerance in (unit * 0.51 + last_bit, unit + last_bit) if stored != Rounding() else ():
-        if rough := lattice.fitted(distinct, counts, tolerance, 0):
-            yield rough, _EVIDENCE_FOR_LATTICE + 3 * math.log(np.ptp(distinct) / tolerance)
+        rough = lattice.fitted(distinct, counts, tolerance, 0)
+        # Among so many steps and offsets, one may fit a few values by chance.
+        needed = _EVIDENCE_FOR_LATTICE + 3 * math.log1p(np.ptp(distinct) / tolerance)
+        if rough and values.size * math.log(rough.step / tolerance / 2) > needed:
+            yield rough
             return
 
 
@@ -98,11 +98,15 @@ def with_any_lattice(values: HostArray, hypothesis: Hypothesis, is_guess: bool) 
     stored, values = hypothesis.rounding, values[np.isfinite(values)].astype(np.float64)
     if values.size < _FEWEST_ON_LATTICE or not abs(values).max() < 1e300:
         return stored
-    if not (found := list(_lattices(values, stored))):
+    if not (best := max(_lattices(values, stored), default=None)):
         return stored
     distinct, counts = some_distinct(values)
-    to_beat = counts @ np.log(_intervals(stored, distinct)[1]) - is_guess * _evidence_needed(stored)
-    support, best = max((counts.sum() * math.log(one.step) - needed, one) for one, needed in found)
-    # Too coarse a lattice is an error, but not for samples that would fail on it anyway.
-    is_hopeless = best.step > hypothesis.scale and not _is_plausible(best, values, hypothesis)
-    return stored if support <= to_beat or is_hopeless else Rounding(lattice=best)
+    evidence = counts @ np.log(best.step / _intervals(stored, distinct)[1])
+    if evidence + is_guess * _evidence_needed(stored) < _EVIDENCE_FOR_LATTICE:
+        return stored
+    # Too coarse a lattice is an error, so it must be certain, and the samples' only fault.
+    if best.step > WIDEST_STEP * hypothesis.scale and (
+        values.size < _FEWEST_TOO_COARSE or not _is_plausible(best, values, hypothesis)
+    ):
+        return stored
+    return Rounding(lattice=best)

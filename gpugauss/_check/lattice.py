@@ -63,16 +63,28 @@ def _through(values: HostArray, numbers: HostArray) -> Lattice:
         rests = values - numbers * (step := (low + high) / 2)
         is_short = numbers[rests.argmax()] > numbers[rests.argmin()]
         low, high = (step, high) if is_short else (low, step)
-    # A step with fewer digits is likelier to be the true one, if it fits about as well.
-    allowed = 1.25 * np.ptp(rests) + math.ulp(abs(values).max())
-    shorter = (float(f"{step:.{digits}g}") for digits in range(1, 16))
-    step = next((short for short in shorter if np.ptp(values - numbers * short) <= allowed), step)
-    rests = values - numbers * step
     return Lattice(step, float(rests.min() + rests.max()) / 2)
 
 
+def _numbers(values: HostArray, lattice: Lattice) -> HostArray:
+    numbers: HostArray = np.rint((values - lattice.offset) / lattice.step)
+    return numbers
+
+
 def _refitted(values: HostArray, guess: Lattice) -> Lattice:
-    return _through(values, np.rint((values - guess.offset) / guess.step))
+    return _through(values, _numbers(values, guess))
+
+
+def _simplest(values: HostArray, best: Lattice, error: float) -> Lattice | None:
+    """Return the lattice whose step has the fewest digits, of those that fit nearly as well."""
+    numbers = _numbers(values, best)
+    allowed = 1.25 * np.ptp(values - numbers * best.step) + math.ulp(abs(values).max())
+    for step in (float(f"{best.step:.{digits}g}") for digits in range(1, 18)):
+        if np.ptp(rests := values - numbers * step) <= min(allowed, error):
+            offset = math.remainder((rests.min() + rests.max()) / 2, step)
+            is_noise = abs(offset) < min(error / 2, step / 1e6)
+            return Lattice(step, 0.0 if is_noise else offset)
+    return None
 
 
 def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None:
@@ -117,10 +129,7 @@ def fitted(
     """
     error = 2 * tolerance
     for guess in _by_spans(distinct, error, least), _by_counting(distinct, counts, error):
-        if guess is None or guess.step <= max(least, error):
-            continue
-        if abs(guess.nearest(distinct) - distinct).max() <= tolerance:
-            offset = math.remainder(guess.offset, guess.step)
-            is_noise = abs(offset) < min(tolerance, guess.step / 1e6)
-            return Lattice(guess.step, 0.0 if is_noise else offset)
+        found = guess and _simplest(distinct, guess, error)
+        if found and found.step > max(least, error):
+            return found
     return None

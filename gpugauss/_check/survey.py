@@ -17,7 +17,7 @@ from gpugauss._check import chunks, inference
 from gpugauss._check.battery import EXACT_KS_LIMIT
 from gpugauss._check.chunks import Chunk
 from gpugauss._check.device import DeviceReducer
-from gpugauss._check.hypothesis import REACH, Hypothesis, Rounding
+from gpugauss._check.hypothesis import REACH, WIDEST_STEP, Hypothesis, Rounding
 from gpugauss._check.tally import HostReducer, Reducer, Tally
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
@@ -60,7 +60,7 @@ def hypothesis_for(loc: Any, scale: Any, rounded: Rounding) -> Hypothesis:
     is_in_range = np.isfinite(rounded(np.array([abs(loc) + REACH * scale]))).all()
     if not (is_in_range and float(limits.tiny) * 2**40 <= scale <= float(limits.max) / 2**8):
         raise ValueError(f"loc {loc:g} and scale {scale:g} are too near the limits of {dtype}")
-    if (step := hypothesis.step(1)) > 1.001:  # A lattice's step is not known exactly.
+    if (step := hypothesis.step(1)) > WIDEST_STEP:
         raise ValueError(
             f"values rounded to {rounded} are {step * scale:.3g} apart near {loc:g}:"
             f" too coarse to check against a scale of {scale:g}"

@@ -71,6 +71,7 @@ def test_steps_wider_than_the_scale():
         gpugauss.check(measured(right(1000), 2))
     assert "variance - 1" in gpugauss.check(measured(10 * right(1000), 2)).failures
     assert not gpugauss.check(np.random.default_rng(1).integers(-1, 2, 10**4) * 1.5**0.5)
+    assert gpugauss.check(np.array([2.0, -2, 4, 2, -2, -4, 2, -2]), scale=1.9).passed
     assert not gpugauss.check(np.sign(right(1000)))
 
 

@@ -165,6 +165,7 @@ def test_bad_values_do_not_join_the_header(refused, bad, row, options):
     [
         ("t,1,2\ns,V,V\n" + numbered("{0},{1},{1}"), "2", "is ambiguous: by name or number"),
         ("t,1,2\n" + numbered("{0},{1},{1}"), "2", "it is column 2 or 3"),
+        ("t,x\n0,ERROR\n" + numbered("{0},{1}"), "x", "line 2: '0,ERROR' is no row of numbers"),
         ("ab,Ab\n" + numbered("{1},{1}"), "AB", "it is column 1 or 2"),
         ("Gain,1.5\n" + numbered("{0},{1}"), "2", "line 1: 'Gain,1.5' is no row of numbers"),
         ("x\n" + numbered("{0},5"), "x", "line 2: the commas in"),
@@ -372,6 +373,7 @@ def test_values_that_were_rounded_before_they_were_printed(run):
         (0.02, 0.06, 20.013, "%g"),
         (0.025, 0.06, 0, "%.2f"),
         (0.125, 1, 20, "%.1f"),
+        (1.367, 300, 0, "%.0f"),
         (0.25, 1, 0, "%s"),
         (0.5, 3, 100, "%.1f"),
         (5, 15, 100, "%d"),

@@ -85,9 +85,11 @@ class Header:
             if all(map(is_fraction if self._number else is_number, chosen)):
                 return False
             self.doubtful = self.doubtful or line
-        else:  # A word that stands twice is more likely a bad value than a name.
-            is_repeated = text == previous and any(map(str.isalnum, text))
-            self.doubtful = (self.doubtful or self.near[-1]) if is_repeated else None
+        elif text == previous and any(map(str.isalnum, text)):  # Names do not stand twice.
+            self.doubtful = self.doubtful or self.near[-1]
+        else:  # Under the column's name, a word beside a number is a bad value and not a unit.
+            is_word = self._name and places and not is_value(chosen[0])
+            self.doubtful = line if is_word and any(map(is_number, fields)) else None
         if len(names := lines.fields(text.lower())) > 1 and self._name in names:
             self._separator = lines.separator_of(text)
         self.near.append(line)

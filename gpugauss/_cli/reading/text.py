@@ -182,8 +182,8 @@ class Reader:
         if self._unclosed:
             raise LineError(self._unclosed[0], "a quotation mark is not closed")
         if self._header:
-            wanted = "row of numbers" if self._column is None else f"column {self._column!r}"
-            raise ValueError(f"{self._name} has no {wanted}; --column picks one column of numbers")
+            wanted = "row" if self._column is None else f"column {self._column!r}"
+            raise ValueError(f"{self._name} has no {wanted} of numbers; --column picks one column")
         if _TOTAL.match(self._last[1]):
             raise LineError(self._last[0], f"{shown(self._last[1])} sums up the rows; remove it")
         if line := self._stated:
