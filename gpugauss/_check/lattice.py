@@ -95,11 +95,13 @@ def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None
         return None
     widths = (distinct[::-1] - distinct)[: distinct.size // 2][::-1]
     spans = np.unique(np.r_[_spread(gaps), _spread(widths)])
-    if not (step := _common_step(spans[spans > error], error, max(least, 1.5 * error))):
+    if not (step := _common_step(spans[spans > error], error, max(least, 3 * error))):
         return None
-    centre = distinct[distinct.size // 2]
-    phase = np.angle(np.exp(2j * np.pi * (distinct - centre) / step).sum())
-    return _refitted(distinct, Lattice(step, centre + phase / (2 * np.pi) * step))
+    # As angles, the remainders of a right step point one way, which gives the offset.
+    centre, some = distinct[distinct.size // 2], distinct[:: distinct.size // 1000 + 1]
+    direction = np.exp(2j * np.pi * (some - centre) / step).mean()
+    guess = Lattice(step, centre + np.angle(direction) / (2 * np.pi) * step)
+    return _refitted(distinct, guess) if abs(direction) > 0.3 else None
 
 
 def _by_counting(distinct: HostArray, counts: HostArray, error: float) -> Lattice | None:
