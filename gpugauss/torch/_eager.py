@@ -168,8 +168,7 @@ def fill(
         fill_by_key(name, tensors, given, _keys.next_start)
         return
     refuse_repeats()
-    if torch._C._len_torch_dispatch_stack():
-        checks.refuse_tracing()
+    checks.refuse_tracing()
     if isinstance(generator, torch.Generator):
         fill_by_key(name, tensors, given, functools.partial(_keys.next_start, generator))
     elif isinstance(generator, Generator | BatchGenerator):
