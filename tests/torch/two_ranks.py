@@ -43,6 +43,10 @@ def main(rank, store):
                 mine = distribute_tensor(expected, mesh, placements, src_data_rank=None)
                 assert torch.equal(sharded.to_local(), mine.to_local()), (placements, dtype)
 
+    column = distribute_tensor(torch.full((4, 2), 100.0), line, [Shard(1)])
+    gt.add_noise_(column, 1e-3)
+    assert 0 < (column.full_tensor() - 100).abs().max() < 0.01
+
     weight = torch.nn.Parameter(distribute_tensor(torch.zeros(5, 3), line, [Shard(1)]))
     gt.normal_(weight, generator=torch.Generator().manual_seed(2))
     assert torch.equal(
