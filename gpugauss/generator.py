@@ -46,6 +46,7 @@ class Generator(
     """
 
     _drawer: Drawer
+    _numba_type_ = thread_streams.GENERATOR_HINT
 
     @dynamo.untraced
     def __init__(

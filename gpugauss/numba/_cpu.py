@@ -93,9 +93,9 @@ def _root(builder: Any, streams: Any) -> Any:
     return builder.bitcast(cgutils.alloca_once_value(builder, streams), I64.as_pointer())
 
 
-@machine.inline(ADDRESS, STREAMS)
+@machine.inline(types.int64, STREAMS)
 def _jumps(builder: Any, streams: Any) -> Any:
-    return builder.inttoptr(builder.extract_value(streams, 4), I64.as_pointer())
+    return builder.extract_value(streams, 4)
 
 
 @machine.inline(ADDRESS, STREAM)

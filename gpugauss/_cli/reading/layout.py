@@ -17,7 +17,7 @@ _QUOTED_LABEL = re.compile('"[^"]*"[^"]*')
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
-class Layout(NamedTuple):
+class Columns(NamedTuple):
     separator: str
     taken: slice  # the columns that hold samples
     has_decimal_commas: bool
@@ -110,7 +110,7 @@ def _index_column(rows: Sequence[Sequence[str]]) -> int | None:
     return None
 
 
-def of_table(first_rows: Sequence[Line], header: Header, goes_on: bool) -> Layout:
+def of_table(first_rows: Sequence[Line], header: Header, goes_on: bool) -> Columns:
     (number, line), column, last = first_rows[0], header.column, header.near[-1]
     separator, rows, above = header.align([text for _, text in first_rows])
     names, first = above[-1], rows[0]
@@ -149,7 +149,7 @@ def of_table(first_rows: Sequence[Line], header: Header, goes_on: bool) -> Layou
         fault = f"{shown(fractions[0])} may have a decimal comma or not"
         raise LineError(number, f"{fault}; {COMMA_ADVICE}")
     titles = [name for names in above for name in names[taken][:1] if not is_fraction(name)]
-    return Layout(separator, taken, has_commas, others, list(filter(None, titles)))
+    return Columns(separator, taken, has_commas, others, list(filter(None, titles)))
 
 
 def states_a_count(first_rows: Sequence[Line]) -> bool:

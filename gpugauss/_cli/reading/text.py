@@ -26,7 +26,7 @@ _CHUNK = 1 << 19  # values
 class Table:
     """Turns rows into numbers. A row that is too long comes in pieces."""
 
-    def __init__(self, found: layout.Layout) -> None:
+    def __init__(self, found: layout.Columns) -> None:
         self.layout = found
         self.first_texts: list[str] = []  # of numbers, which show how they were printed
         self.short_row: LineError | None = None  # what to raise, unless it was the last row

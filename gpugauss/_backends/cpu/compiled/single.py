@@ -14,7 +14,6 @@ from gpugauss._backends.cpu.compiled import machine, methods, owners, pcg
 from gpugauss._backends.cpu.compiled.lanes import F32, F64, I64, Lanes
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, moved
 from gpugauss._sequence.methods import BOX_MULLER, SPARE_NUMBERS, UNIFORM
-from gpugauss._sequence.pcg import DIGIT_BITS
 from gpugauss._util.dtypes import FLOAT32, FLOAT64
 
 _BLOCK = 32  # words
@@ -81,12 +80,7 @@ _prepared = machine.compiled(
 @_inlined
 def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
     """Put a stream at the start of number `index`, by the table of `pcg.stream_jumps`."""
-    total, left, place = pcg.wide(0), uint64(index), 0
-    while left:
-        digit = place + int64(left & uint64((1 << DIGIT_BITS) - 1))
-        power = pcg.load(jumps, digit + (1 << DIGIT_BITS))
-        total = pcg.times_plus(total, power, pcg.load(jumps, digit))
-        left, place = left >> uint64(DIGIT_BITS), place + (2 << DIGIT_BITS)
+    total = pcg.jump_sum(jumps, pcg.wide(index))
     pcg.store(stream, 0, pcg.jumped(pcg.load(root, 0), pcg.load(root, 1), total))
     pcg.store(stream, 1, pcg.load(root, 1))
     stream[_NEXT], stream[_READY], stream[_SPARE_KIND], stream[_OWNER] = _BLOCK, 0, 0, -1
