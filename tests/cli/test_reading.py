@@ -106,6 +106,14 @@ SAME = {
     "quoted line breaks": ("x,note\n" + numbered('{1},"a ""b""\n\n# c\n0.5,d"'), " --column x"),
     "quoted line breaks in front": ('"the\nid";x\n' + numbered('"a\nb,";{1}'), " --column 2"),
     "a lone quotation mark": ("x,size\n" + numbered('{1},a 5" disk'), " --column x"),
+    "right-aligned, with a space in a name": (
+        f"{'':3}{'x':>25}{'y':>5}{'temp C':>8}\n" + numbered("{0:<3}{1:>25}  0.5    20.5"),
+        " --column x",
+    ),
+    "right-aligned, with a space in a label": (
+        f"{'when':>16}{'x':>25}\n" + numbered("2020-01-01 00:00{1:>25}"),
+        " --column x",
+    ),
     "UTF-16": (LINES.encode("utf-16"), " --encoding utf-16"),
 }
 
@@ -169,6 +177,7 @@ def test_bad_values_do_not_join_the_header(refused, bad, row, options):
         ("ab,Ab\n" + numbered("{1},{1}"), "AB", "it is column 1 or 2"),
         ("Gain,1.5\n" + numbered("{0},{1}"), "2", "line 1: 'Gain,1.5' is no row of numbers"),
         ("x\n" + numbered("{0},5"), "x", "line 2: the commas in"),
+        ("# t,x\n" + numbered("{1},{1}"), "x", "for each column, and not be a comment"),
         ("x,y\n0.1,0.2\n0.3\n", "y", "line 3: '0.3' has 1 fields"),
         ("x,y\n0.1,0.2\n0.3\n0.4,0.5\n", "x", "line 3: '0.3' has 1 fields"),
         ('x,y\n0.1,"a\n' + numbered("{1},b"), "x", "line 2: a quotation mark is not closed"),

@@ -39,6 +39,15 @@ def _is_above_numbers(texts: Sequence[str], separator: str) -> bool:
     return any(not is_value(cell) for cells in of_numbers for cell in cells[:top])
 
 
+def _names(text: str, row: str, separator: str) -> list[str]:
+    """Split a line of the header. If it is right-aligned with a row, names may hold spaces."""
+    ends = [field.end() for field in re.finditer(r"\S+", row)]
+    is_aligned = separator == " " and ends[-1:] == [len(text.rstrip())] and '"' not in text + row
+    if is_aligned and not any(text[end : end + 1].strip() for end in ends):
+        return [text[start:end].strip() for start, end in itertools.pairwise([0, *ends])]
+    return lines.fields(text, separator) if text else []
+
+
 class Header:
     """The lines above the table."""
 
@@ -56,7 +65,7 @@ class Header:
         separator = self._separator or lines.separator_of(row)
         rows = [lines.fields(text, separator) for text in texts]
         width = max(_end(row, bool) for row in rows)
-        header = [lines.fields(text, separator) if text else [] for _, text in self.near]
+        header = [_names(text, texts[0], separator) for _, text in self.near]
         for names in filter(None, header):
             is_by_r = self._name in [name.lower() for name in names] or _QUOTED_LABEL.fullmatch(row)
             if len(names) == width - 1 and is_by_r and not is_fraction(rows[0][0]):
@@ -129,7 +138,8 @@ def of_table(first_rows: Sequence[Line], header: Header, goes_on: bool) -> Colum
     if column is not None:
         places = header.places(above, UNKNOWN_WIDTH if goes_on else len(first))
         if not places:
-            advice = f"give a name from the header, or a number from 1 to {len(first)}"
+            advice = f"give a number from 1 to {len(first)}, or a name from the header"
+            advice += ", which must have one name for each column, and not be a comment"
             raise LineError(number, f"there is no column {column!r}; {advice}")
         if len(places) > 1:
             options = " or ".join(str(place + 1) for place in places)
