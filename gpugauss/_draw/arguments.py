@@ -45,18 +45,21 @@ def checked_shape(size: Any) -> Shape:
     return shape
 
 
-def _hides_values(value: object, ma: Any) -> bool:
-    if not isinstance(value, list | tuple):
-        return isinstance(value, ma.MaskedArray) and ma.is_masked(value)
-    return not are_plain(map(type, value)) and any(_hides_values(item, ma) for item in value)
+def _require_whole(value: object, name: str, ma: Any) -> None:
+    """Raise if converting a value, or any item of a nested list, would drop a mask or gradient."""
+    if isinstance(value, list | tuple):
+        for item in () if are_plain(map(type, value)) else value:
+            _require_whole(item, name, ma)
+    elif ma and isinstance(value, ma.MaskedArray) and ma.is_masked(value):
+        raise TypeError(f"{name} is a masked array; fill its masked elements first")
+    elif tensors.is_tensor(value):
+        tensors.require_constant(value, name)
 
 
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
     """View a number, a nested list or an array as an array of numbers."""
-    if (ma := sys.modules.get("numpy.ma")) and _hides_values(value, ma):
-        raise TypeError(f"{name} is a masked array; fill its masked elements first")
-    if tensors.is_tensor(value):
-        tensors.require_constant(value, name)
+    if (ma := sys.modules.get("numpy.ma")) or "torch" in sys.modules:
+        _require_whole(value, name, ma)
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:
         try:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Sized
 from typing import Any
@@ -35,8 +36,10 @@ def _count_integers(seed: Any, count: int = 0) -> int:
         raise ValueError(
             f"seed has an integer of {seed.bit_length():,} bits, and the limit is 2^20"
         )
-    if isinstance(seed, np.ndarray):
-        count, items = count + seed.size, seed.flat if seed.dtype == object else ()
+    if isinstance(seed, np.ndarray) and seed.dtype == object:
+        count, items = count + seed.size, seed.flat
+    elif hasattr(seed, "shape"):  # any library's array, which may have no axes
+        count += math.prod(seed.shape)
     elif isinstance(seed, Sized) and isinstance(seed, Iterable) and not isinstance(seed, str):
         count, items = count + _length(seed), seed
     if count > MAX_COUNT:

@@ -56,7 +56,12 @@ class _StreamModel(models.StructModel):  # type: ignore[misc]
         super().__init__(manager, kind, members)
 
 
-typeof_impl.register(Streams)(lambda *_: STREAMS)
+@typeof_impl.register(Streams)
+def _type_of(_: Streams[Any], context: Any) -> Any:
+    _methods.require_argument(context)
+    return STREAMS
+
+
 del Streams._numba_type_
 
 

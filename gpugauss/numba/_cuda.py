@@ -56,7 +56,8 @@ class _StreamModel(core_models.PrimitiveModel):  # type: ignore[misc]
 
 
 @extending.typeof_impl.register(Streams)
-def _type_of(streams: Streams[Any], _: object) -> Any:
+def _type_of(streams: Streams[Any], context: Any) -> Any:
+    _methods.require_argument(context)
     if not isinstance(streams, KernelStreams):
         raise TypeError("these streams are on the CPU; a kernel needs those of a GPU's generator")
     return STREAMS

@@ -16,6 +16,12 @@ KINDS = [(name, real) for name in ("normal", "uniform") for real in ("float32", 
 KINDS += [("raw", "uint64")]
 
 
+def require_argument(context: Any) -> None:
+    """Take the context in which Numba asks for the type of some streams."""
+    if context.purpose.name == "constant":
+        raise TypingError("compiled code cannot read global streams; pass them as an argument")
+
+
 def _is_none(given: Any) -> bool:
     return given is None or isinstance(given, types.NoneType | types.Omitted)
 

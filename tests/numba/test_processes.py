@@ -32,8 +32,9 @@ def test_errors_name_streams_and_the_import():
         says("its streams()", numba.njit(lambda: rng.normal()))
         says("import gpugauss.numba", run, streams := rng.streams(), out)
         import gpugauss.numba
+    says("as an argument", numba.njit(lambda: streams[0].random()))
     print(out[0] == streams.generator(0).random())"""
-    assert python(ERRORS + code).split() == ["True"] * 6
+    assert python(ERRORS + code).split() == ["True"] * 7
 
 
 def test_a_kernels_errors_name_streams_and_the_import(numba_cuda):
@@ -44,8 +45,11 @@ def test_a_kernels_errors_name_streams_and_the_import(numba_cuda):
         says("its streams()", cuda.jit(first)[1, 1], rng, out)
         says("import gpugauss.numba", cuda.jit(first)[1, 1], streams := rng.streams(), out)
         import gpugauss.numba
+    def from_global(out):
+        out[0] = streams[0].random()
+    says("as an argument", cuda.jit(from_global)[1, 1], out)
     print(out[0] == streams.generator(0).random())"""
-    assert python(ERRORS + code).split() == ["True"] * 4
+    assert python(ERRORS + code).split() == ["True"] * 5
 
 
 def test_looking_for_the_hint_does_not_load_numba():

@@ -65,3 +65,8 @@ def test_too_many_children():
 def test_a_size_with_endless_axes(size):
     with refused(rng := gpugauss.default_rng(1), ValueError, "more than 32 axes"):
         rng.standard_normal(size)
+
+
+def test_a_tensor_with_no_axes_is_named_as_a_bad_seed():
+    with pytest.raises(TypeError, match="seed must be None"):
+        gpugauss.default_rng(pytest.importorskip("torch").tensor(3), device="cpu")

@@ -37,6 +37,7 @@ def test_a_tracer_would_replay_an_empty_tensor_or_a_constant(tracer, draw):
     [
         (lambda rng, x: rng.normal(x), "loc is a dual tensor"),
         (lambda rng, x: rng.normal(0, x[0]), "scale is a dual tensor"),
+        (lambda rng, x: rng.normal([[0, x[0]], [x[1], 1]]), "loc is a dual tensor"),
         (lambda rng, x: rng.lazy_normal(x), "loc is a dual tensor"),
         (lambda rng, x: rng.multivariate_normal(x, torch.eye(3)), "mean is a dual tensor"),
         (lambda rng, x: rng.brownian_paths(x.cumsum(0)), "times is a dual tensor"),
