@@ -1,47 +1,81 @@
-"""Brownian motion that answers for any time, from a fixed tree of normals."""
+"""Brownian motion that can be evaluated at any time, from a fixed tree of normals."""
 
 import math
 import numbers
 import sys
-from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from gpugauss._backends import devices
-from gpugauss._backends.job import Job
+from gpugauss._backends.increment import Endpoint, Increment
 from gpugauss._backends.protocol import Backend
 from gpugauss._distributions import normal, paths
 from gpugauss._distributions.base import Draws
 from gpugauss._draw import arguments, arrays
 from gpugauss._draw.draw import Drawer
-from gpugauss._sequence import pcg, state
-from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Rows, Span
+from gpugauss._sequence import state
 from gpugauss._util import dtypes, dynamo, tensors
-from gpugauss._util.blocks import c_steps
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 from gpugauss._util.mirrored import MirroredArray
-from gpugauss.reference._bridge import dyadic_terms
+from gpugauss.reference import _motion
 from gpugauss.typing import Array, Out, RealDtype, SharedArray, Size, Time
 
 _NOT_CAPTURABLE = "a Brownian motion's time would be frozen into the graph"
 
+# A pickle of version 1 always has 24 levels. Any other number needs version 2, so that a release
+# that knows only version 1 raises an error instead of giving other values.
+_LEVELS_IN_VERSION_1, _VERSION_WITH_LEVELS = 24, 2
+
+_MIN_KEPT_TERMS = 6  # A shorter sum is as quick to make again as to store and load.
+_EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+
 
 def _time(value: Any, name: str) -> float:
     number = value.item() if getattr(value, "shape", None) == () else value
-    if isinstance(number, bool) or not isinstance(number, numbers.Real):
+    if type(number) is not float and (
+        isinstance(number, bool) or not isinstance(number, numbers.Real)
+    ):
         raise TypeError(f"{name} must be one real number, not {value!r}")
     if not math.isfinite(time := float(number)):
         raise ValueError(f"{name} must be finite, not {time}")
     return time
 
 
+def _rounding_margin(time: object, t0: float, t1: float) -> float:
+    """Return how far outside [t0, t1] rounding may have put a time.
+
+    A time of any type may have been through a few float32 operations. That allowance is capped, or
+    it would exceed a short interval far from 0. The rounding to its own type is always allowed.
+    """
+    magnitude = max(abs(t0), abs(t1))
+    dtype = str(getattr(time, "dtype", "")).removeprefix("torch.")
+    computed = min(4 * _EPSILONS["float32"] * magnitude, (t1 - t0) / 1000)
+    return max(computed, _EPSILONS.get(dtype, sys.float_info.epsilon) * magnitude)
+
+
+def _levels(resolution: Time | None, duration: float) -> int:
+    """Return how often the interval must be halved to get cells no longer than `resolution`."""
+    if resolution is None:
+        return _motion.DEFAULT_LEVELS
+    if (length := _time(resolution, "resolution")) <= 0:
+        raise ValueError(f"resolution must be positive, not {length}")
+    # The margin keeps a rounded duration / 2**n from asking for n + 1 levels.
+    levels = max(math.ceil(math.log2(duration) - math.log2(length) - 1e-6), 0)
+    if levels > _motion.MAX_LEVELS:
+        finest = math.ldexp(duration, -_motion.MAX_LEVELS)
+        raise ValueError(
+            f"resolution must be at least 2^-{_motion.MAX_LEVELS} of the interval, which is"
+            f" {finest:g}, not {length:g}"
+        )
+    return levels
+
+
 class BrownianMotion:
     """Independent Brownian motions on [t0, t1], one for each element, all 0 at t0.
 
-    `W(t)` is the value and `W(s, t)` the increment. They are fixed functions of the times, so any
-    order of questions gets the same bits. Between multiples of 2^-24 of the interval, W is linear.
+    `W(t)` is the value at a time, and `W(s, t)` is the increment from s to t. Both depend only on
+    the times, so calls in any order give the same bits. `brownian_motion` makes this object.
 
     >>> W = gpugauss.default_rng(42).brownian_motion(0, 1, size=3)
     >>> bool((W(0.3, 0.7) == W(0.7) - W(0.3)).all())
@@ -57,18 +91,26 @@ class BrownianMotion:
 
     def _start(self, saved: dict[str, Any], backend: Backend) -> None:
         self._saved, self._backend = saved, backend
+        self._t0: float = saved["t0"]
+        self._t1: float = saved["t1"]
+        self._levels: int = saved["levels"]
+        self._shape: Shape = tuple(saved["shape"])
+        self._dtype = dtypes.named(saved["dtype"])
+        self._normals = normal.standard(dtypes.working(self._dtype))
         self._roots = MirroredArray(np.frombuffer(saved["roots"], np.uint64).reshape(-1, 4))
-        # The last two answers are kept, since a step begins where the last ended.
-        self._recent: tuple[tuple[object, AnyArray], ...] = ()
+        # The two latest endpoints' sums, since a step begins or ends where the last one did. Calls
+        # on other threads may be reading them, so neither the dict nor its arrays ever change.
+        self._kept: dict[object, AnyArray] = {}
+        self._memos: list[Any] = []
 
     @property
     def shape(self) -> Shape:
-        """The shape of each answer.
+        """The shape of each result.
 
         >>> gpugauss.BatchGenerator([1, 2]).brownian_motion(0, 1, 3).shape
         (2, 3)
         """
-        return tuple(self._saved["shape"])
+        return self._shape
 
     @property
     def dtype(self) -> Dtype:
@@ -77,7 +119,7 @@ class BrownianMotion:
         >>> gpugauss.default_rng(1).brownian_motion(0, 1).dtype
         dtype('float64')
         """
-        return dtypes.named(self._saved["dtype"])
+        return self._dtype
 
     @property
     def device(self) -> str:
@@ -88,62 +130,109 @@ class BrownianMotion:
         """
         return self._backend.name
 
+    @property
+    def resolution(self) -> float:
+        """The length of the cells of time within which W is a straight line.
+
+        >>> gpugauss.default_rng(1).brownian_motion(0, 1, resolution=0.1).resolution
+        0.0625
+        """
+        return math.ldexp(self._t1 - self._t0, -self._levels)
+
     def __repr__(self) -> str:
-        times = "{t0}, {t1}".format_map(self._saved)
         kind = f"shape={self.shape}, dtype={self.dtype}, device={self.device!r}"
-        return f"BrownianMotion({times}, {kind})"
+        return f"BrownianMotion({self._t0}, {self._t1}, {kind})"
 
     def _fraction(self, value: Any, name: str) -> float:
-        time, start, end = _time(value, name), self._saved["t0"], self._saved["t1"]
-        # A float32 time may be the rounding of either end.
-        slack = (getattr(value, "itemsize", 8) == 4) * 2.0**-23 * max(abs(start), abs(end))
-        if not start - slack <= time <= end + slack:
-            raise ValueError(f"{name} must be from {start} to {end}, not {time}")
-        return float(min(max((time - start) / (end - start), 0), 1))
+        """Return where in the interval a time lies, from 0 to 1."""
+        time, t0, t1 = _time(value, name), self._t0, self._t1
+        if t0 <= time <= t1:
+            return (time - t0) / (t1 - t0)
+        if max(t0 - time, time - t1) > _rounding_margin(value, t0, t1):
+            raise ValueError(f"{name} must be from {t0} to {t1}, not {time}")
+        return 0.0 if time < t0 else 1.0
 
-    def _spans(self, nodes: Sequence[int]) -> Iterator[Span]:
-        """Node k's normals are the first of stream k, among the streams of each root."""
-        jumps = map(pcg.stream_jump, nodes)
-        if self._saved["is_batch"]:
-            steps = (0, *c_steps(self.shape[1:], 1))
-            return (Span(Rows(pcg.SUMS.jumped(jump), self._roots), 0, steps) for jump in jumps)
-        root = PcgState.unpack(self._saved["roots"])
-        return (Span(root.jumped(jump), 0) for jump in jumps)
-
-    def _at(self, fraction: float) -> AnyArray:
-        """Return W in the working precision. The array is kept, and must not be changed."""
-        backend, shape = self._backend, self.shape
-        asked = fraction, backend.current_order()
-        if found := [values for key, values in self._recent if key == asked]:
-            return found[0]
-        distribution = normal.shifted(dtypes.working(self.dtype))
-        values, loc = backend.empty(shape, distribution.dtype), 0.0
-        nodes, weights = zip(*dyadic_terms(fraction), strict=True)
-        unit = math.sqrt(self._saved["t1"] - self._saved["t0"])
-        for span, weight in zip(self._spans(nodes), weights, strict=True) if values.size else ():
-            job = Job(distribution, span, (loc, weight * unit), shape, in_place=loc is values)
-            backend.fill(job, values)
-            loc = values
-        self._recent = (asked, values), *self._recent[:1]
-        return values
+    def _fill(self, x: float, y: float, out: AnyArray) -> None:
+        """Write the increment between two fractions of the interval."""
+        if not out.size:
+            return
+        backend, levels, working = self._backend, self._levels, self._normals.dtype
+        scale, order = math.sqrt(self._t1 - self._t0), backend.current_order()
+        if x == y:
+            x = y = 0.0
+        # In float64, a plain difference keeps enough digits for the shortest step. Motions of
+        # version 1 are defined by that difference in every dtype.
+        is_plain = working == dtypes.FLOAT64 or levels == _LEVELS_IN_VERSION_1
+        coarse = 0 if is_plain else _motion.coarse_count(x, y, levels)
+        before, endpoints = self._kept, []
+        kept: dict[object, AnyArray] = {}
+        for point in x, y:
+            key, terms = (point, coarse, order), _motion.NO_TERMS
+            if (total := before.get(key)) is None:
+                terms = _motion.point_terms(point, coarse, levels, scale)
+                if len(terms.nodes) >= _MIN_KEPT_TERMS:
+                    total = backend.empty((out.size,), working)
+            if total is not None:
+                kept[key] = total
+            endpoints.append(Endpoint(terms, total))
+        length, (start, end) = out.size // len(self._roots.host), endpoints
+        shared = _motion.coarse_terms(x, y, coarse, scale)
+        backend.fill_increment(
+            Increment(self._normals, self._roots, length, start, end, shared, self._memos), out
+        )
+        if len(kept) < 2:
+            earlier = [item for item in before.items() if item[0] not in kept]
+            kept = dict([*earlier, *kept.items()][-2:])
+        self._kept = kept
 
     # fmt: off
     @overload
-    def __call__(self, s: Time, t: Time | None = None, *, out: None = None) -> Array: ...
+    def __call__(self, s: Time, t: Time | None = None, *, out: None = None,
+                 return_U: bool = False, return_A: bool = False) -> Array: ...
     @overload
-    def __call__(self, s: Time, t: Time | None = None, *, out: Out) -> Out: ...
+    def __call__(self, s: Time, t: Time | None = None, *, out: Out,
+                 return_U: bool = False, return_A: bool = False) -> Out: ...
     # fmt: on
     @dynamo.untraced
-    def __call__(self, s: Time, t: Time | None = None, *, out: SharedArray | None = None) -> Any:
-        """Return W(s), or W(t) - W(s). For a time that is a PyTorch tensor, that is a tensor."""
-        first = self._fraction(s, "t" if t is None else "s")
-        second = None if t is None else self._fraction(t, "t")
-        if second is not None and second < first:
-            raise ValueError(f"s must not be after t, but s is {s} and t is {t}")
-        backend, shape, dtype = self._backend, self.shape, self.dtype
+    def __call__(
+        self,
+        s: Time,
+        t: Time | None = None,
+        *,
+        out: SharedArray | None = None,
+        return_U: bool = False,
+        return_A: bool = False,
+    ) -> Any:
+        """Return W(s), or the increment W(t) - W(s) if `t` is given.
+
+        `s` and `t` are times in [t0, t1], in either order. A time that is outside only by rounding
+        counts as the nearer end. If either is a PyTorch tensor, the result is a tensor too.
+        `out` is an array of the motion's shape and dtype, which is filled and returned.
+        `return_U` and `return_A` are how torchsde asks for Lévy areas, and must be false.
+
+        >>> W = gpugauss.default_rng(42).brownian_motion(0, 1)
+        >>> W(1.0, 0.9375) == W(0.9375) - W(1.0)
+        True
+        """
+        if return_U or return_A:
+            raise ValueError(
+                "a BrownianMotion has no Lévy area, so return_U and return_A must be false;"
+                " use a method that needs none, such as euler, milstein or reversible_heun"
+            )
+        if t is None:
+            x, y = 0.0, self._fraction(s, "t")
+        else:
+            x, y = self._fraction(s, "s"), self._fraction(t, "t")
+        backend, shape, dtype = self._backend, self._shape, self._dtype
         if out is None and (tensors.is_tensor(s) or tensors.is_tensor(t)):
             torch = sys.modules["torch"]
-            out = torch.empty(shape, dtype=getattr(torch, dtype.name), device=backend.name)
+            if backend.array_type is np.ndarray and dtype.kind == "f":  # NumPy's own types
+                tensors.refuse_tracing()
+                self._fill(x, y, values := backend.empty(shape, dtype))
+                return torch.from_numpy(values)  # It is much quicker than borrowing a tensor.
+            out = torch.empty(
+                shape, dtype=getattr(torch, self._saved["dtype"]), device=backend.name
+            )
         target = None if out is None else arrays.borrow_out(out, backend)
         if target and (found := (target.array.shape, target.array.dtype)) != (shape, dtype):
             raise ValueError(
@@ -151,21 +240,24 @@ class BrownianMotion:
             )
         with backend.session(target):
             backend.require_no_capture(_NOT_CAPTURABLE)
-            start = self._at(first)
-            values = start if second is None else self._at(second) - start
             result = target.array if target else backend.empty(shape, dtype)
-            result[...] = backend.to_host(values) if isinstance(result, np.ndarray) else values
-            if target and target.written:
-                target.written()
+            try:
+                self._fill(x, y, result)
+            finally:  # A call that was cut short has written too.
+                if target and target.written:
+                    target.written()
         if out is None:
             return result if shape else backend.to_host(result).item()
         return out
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._saved
+        fits_version_1 = self._levels == _LEVELS_IN_VERSION_1
+        return self._saved | {"version": 1 if fits_version_1 else _VERSION_WITH_LEVELS}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        state.check_version(saved["version"])
+        if saved["version"] != _VERSION_WITH_LEVELS:
+            state.check_version(saved["version"])
+            saved = saved | {"levels": _LEVELS_IN_VERSION_1}
         self._start(saved, devices.backend_or_cpu(saved["device"]))
 
 
@@ -174,11 +266,24 @@ class MotionDraws(Draws):
 
     @dynamo.untraced
     def brownian_motion(
-        self, t0: Time, t1: Time, size: Size | None = None, *, dtype: RealDtype = None
+        self,
+        t0: Time,
+        t1: Time,
+        size: Size | None = None,
+        *,
+        dtype: RealDtype = None,
+        resolution: Time | None = None,
     ) -> BrownianMotion:
-        """Take four words, and return Brownian motion on [t0, t1], which answers for any time.
+        """Return a Brownian motion that can be evaluated at any time in [t0, t1].
 
-        A sampler can then change its steps and keep its noise. A batch's row is its seed's alone.
+        A solver can then change its steps and keep its noise. The generator advances by four words.
+
+        `size` is the shape of each result, whose elements are independent motions. A
+        `BatchGenerator` adds a first axis, and row i depends only on `seeds[i]`. `dtype` is float64
+        (the default), float32, float16 or bfloat16. `resolution` is a length of time: the interval
+        is halved until its cells are no longer than that, and W is a straight line within a cell.
+        The default is 2^-40 of the interval. A coarser one is faster, and an increment over k cells
+        lacks about 1 / (3k) of its variance.
 
         >>> W = gpugauss.default_rng(42).brownian_motion(0, 10, size=(4, 8), dtype="float32")
         >>> W(2.5).shape, W(2.5, 3).dtype
@@ -189,10 +294,11 @@ class MotionDraws(Draws):
         if not start < end:
             raise ValueError(f"t0 must be before t1, but t0 is {start} and t1 is {end}")
         paths.require_reach(end - start, chosen)
+        levels = _levels(resolution, end - start)
         shape = arguments.draw_shape(cursor.rows, (), None, size, None)
         with backend.session():
             backend.require_no_capture(_NOT_CAPTURABLE)
-        saved = {"version": state.VERSION, "t0": start, "t1": end, "shape": shape}
+        saved = {"t0": start, "t1": end, "levels": levels, "shape": shape}
         saved |= {
             "dtype": chosen.name,
             "is_batch": bool(cursor.rows),

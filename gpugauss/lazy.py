@@ -33,12 +33,17 @@ _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 class LazyArray:
     """What `Generator.lazy_normal` reserved. Any part is bit for bit that part of the whole.
 
-    Index it with integers, slices, None and an ellipsis to get a CuPy array, or a NumPy array on
-    the CPU. `numpy.asarray` gives the whole on the host.
+    Index it with integers, slices, None, an ellipsis and at most one array of integers to get a
+    CuPy array, or a NumPy array on the CPU. `numpy.asarray` gives the whole on the host.
+
+    The array of integers may be on the host or on this array's GPU. An index that is out of range
+    raises IndexError, except in an array on the GPU, where it gives NaN.
 
     >>> a = gpugauss.default_rng(42).lazy_normal(size=(10**9, 10**9))
     >>> round(float(a[0, 0]), 6), a[-1, ::10**8].shape
     (0.896807, (10,))
+    >>> bool(a[7, [5, 10**8, 5]][1] == a[7, 10**8])
+    True
     """
 
     _job: Job
@@ -133,22 +138,25 @@ class LazyArray:
         >>> a.read(np.s_[:2], np.empty(2)).round(6)
         array([0.896807, 0.038368])
         """
-        selection = select(key, self.shape)
+        selection = select(key, self.shape, self._backend)
         if out is not None and not (
             isinstance(out, np.ndarray) and (out.shape, out.dtype) == (selection.shape, self.dtype)
         ):
             raise ValueError(
                 f"out must be a NumPy array of {self.dtype} and shape {selection.shape}"
             )
-        backend = self._backend
-        with backend.session():
+        backend, picked = self._backend, selection.picked
+        with backend.session(None, [picked.indices] if picked else ()):
             backend.require_no_capture(_NOT_CAPTURABLE)
             if out is None:
                 array: Array = backend.empty(selection.shape, self.dtype)
             else:
                 array = arrays.borrow_out(out, backend).array
             if array.size:
-                backend.fill(self._job.part(selection.forward), array[selection.view])
+                job = self._job.part(selection.forward)
+                if picked:
+                    job = job.picked(picked.axis, picked.indices.array, picked.place)
+                backend.fill(job, array[selection.view])
         return array if out is None else out
 
     def __array__(self, dtype: Dtype | None = None, copy: bool | None = None) -> HostArray:

@@ -78,9 +78,34 @@ def test_seeds_for_the_last_sobol_point_and_a_path(machine):
 
 
 def test_brownian_motions(machine):
-    for motion in unpickled("motion"), machine.rng(SEED).brownian_motion(-1, 2, 2):
+    for motion in (
+        unpickled("motion"),
+        machine.rng(SEED).brownian_motion(-1, 2, 2, resolution=3 / 2**24),
+    ):
         assert_within(motion(0.3), np.array([-0.6662922793028129, 0.2800081118608381]), 1e-13)
         assert_within(motion(0.3, 1.9), np.array([0.7695992745635913, 1.3709090292379928]), 1e-13)
     batch = gpugauss.BatchGenerator([1, 2], device=machine.device)
-    for motion in unpickled("batch-motion"), batch.brownian_motion(0, 1, 1, dtype="float32"):
+    from_seeds = batch.brownian_motion(0, 1, 1, dtype="float32", resolution=2**-24)
+    for motion in unpickled("batch-motion"), from_seeds:
         assert_within(motion(0.3), np.array([[0.3221888], [-2.0112224]]), 3e-5)
+
+
+def test_a_float32_motion_of_release_0_2(machine):
+    """That release wrote the file, and gave these values on the compiled CPU path."""
+    stored = pickle.loads((STORED / "v2-motion.pickle").read_bytes())
+    options = {"dtype": "float32", "resolution": (500 - 0.3) / 2**24}
+    for motion in stored, machine.rng(SEED).brownian_motion(0.3, 500, 2, **options):
+        assert motion.resolution == options["resolution"]
+        assert_within(motion(123.4), np.array([16.70006752, -0.69575554]), 1e-4)
+        assert_within(motion(123.4, 123.401), np.array([0.00131226, 0.03107852]), 1e-5)
+        assert_same(motion(123.4, 123.401), host(motion(123.401)) - host(motion(123.4)))
+
+
+def test_a_motion_with_40_levels(machine):
+    assert unpickled("motion").resolution == 3 / 2**24
+    restored = object.__new__(gpugauss.BrownianMotion)
+    restored.__setstate__(unpickled("motion").__getstate__() | {"version": 2, "levels": 40})
+    for motion in restored, machine.rng(SEED).brownian_motion(-1, 2, 2):
+        assert_within(motion(0.3), np.array([-0.6661617834420144, 0.27996010601251525]), 1e-13)
+        short = [-2.7823164157614322e-05, 1.4590197123243165e-06]
+        assert_within(motion(0.3, 0.3 + 1e-9), np.array(short), 1e-13)

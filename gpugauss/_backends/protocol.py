@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpugauss._backends.increment import Increment
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence.cursor import Cursor, Root
@@ -49,6 +50,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def fill(self, job: Job, out: AnyArray) -> None:
         """Write a non-empty job's values to `out`, which may be on the host."""
+
+    @abc.abstractmethod
+    def fill_increment(self, increment: Increment, out: AnyArray) -> None:
+        """Write a Brownian motion's increment to a non-empty `out`, which may be on the host."""
 
     @abc.abstractmethod
     def writer(

@@ -97,14 +97,3 @@ def word_jumps() -> NDArray[np.uint64]:
 def stream_jumps() -> NDArray[np.uint64]:
     """Return the table in per-thread streams, for any 64-bit index."""
     return jump_table(JUMPED_STEPS, 7)
-
-
-@functools.lru_cache(maxsize=256)
-def stream_jump(index: int) -> int:
-    """Return g for so many per-thread streams. In a tree of indices, the parent's is at hand."""
-    if index < 2:
-        return leap(JUMPED_STEPS)[1] * index
-    total = stream_jump(index >> 1)
-    total *= 2 + (MULTIPLIER - 1) * total  # g(2m) = g(m) (1 + a^m), and a^m = 1 + (a - 1) g(m)
-    power, unit = leap(JUMPED_STEPS)
-    return (total * power + unit if index & 1 else total) % MODULUS

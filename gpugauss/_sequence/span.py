@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
+from gpugauss._util.dtypes import AnyArray
 from gpugauss._util.mirrored import MirroredArray
 
 
@@ -18,13 +19,26 @@ class Rows(NamedTuple):
         return Rows(self.moved.advanced(words), self.seeds)
 
 
+class Picks(NamedTuple):
+    """An array of indices into one axis of a draw. Index i moves an element by i * step samples.
+
+    Indices on the host are int64, from 0 to extent - 1. Those on a device are as the caller gave
+    them: of any integer type, and perhaps negative or out of range.
+    """
+
+    pcg: PcgState
+    indices: AnyArray  # with an axis for each of the job's, along which it may broadcast
+    extent: int
+    step: int
+
+
 class DevicePosition(NamedTuple):
     """The position of a capturable generator, which only the GPU knows."""
 
     address: int
 
 
-Origin = PcgState | Rows | Net | DevicePosition  # where words come from
+Origin = PcgState | Rows | Picks | Net | DevicePosition  # where words come from
 
 
 class Span(NamedTuple):

@@ -2,12 +2,24 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
+from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._util.dtypes import HostArray
+from gpugauss.reference._motion import Terms
+
+
+class Tile(NamedTuple):
+    """Some elements of a Brownian motion: `length` in each root's row, from its `first` on."""
+
+    method: Method
+    roots: HostArray
+    first: int
+    length: int
+    memos: list[Any] | None  # as an `Increment`'s, if the tile is all of a small motion
 
 
 class Direct(Protocol):
@@ -32,6 +44,13 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def samples(self, job: Job) -> HostArray:
         """Return what the job's method makes, in C order."""
+
+    @abc.abstractmethod
+    def add_terms(self, tile: Tile, terms: Terms, out: HostArray, from_zero: bool) -> None:
+        """Add one or more terms in turn to a contiguous vector of the samples' dtype.
+
+        With `from_zero`, the sum starts at 0, whatever the vector holds.
+        """
 
     def transform(self, distribution: Distribution) -> Callable[..., HostArray]:
         return distribution.transform.reference

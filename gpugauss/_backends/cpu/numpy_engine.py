@@ -1,21 +1,22 @@
 """Samples from the NumPy reference, for a machine without Numba."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from gpugauss._backends.cpu import words
-from gpugauss._backends.cpu.engine import Engine
+from gpugauss._backends.cpu.engine import Engine, Tile
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence.ahead import ReadAhead
+from gpugauss._sequence.cursor import position_after
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.net import Net
-from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Rows
-from gpugauss._util.blocks import Axis
+from gpugauss._sequence.pcg import SUMS, PcgState
+from gpugauss._sequence.span import Picks, Rows, Span
 from gpugauss._util.dtypes import HostArray
+from gpugauss.reference._motion import Terms
 
 BLOCK_WORDS = 1 << 16  # Smaller blocks wait for the GIL, and larger ones leave the cache.
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
@@ -38,15 +39,10 @@ def _read_ahead(method: Method, pcg: PcgState) -> ReadAhead:
     return ReadAhead(functools.partial(_consecutive, method), maximum)
 
 
-def _scattered(
-    method: Method, pcg: PcgState, odd: int, length: int, lattice: Sequence[Axis]
-) -> HostArray:
-    starts = np.array([odd], np.uint64)
-    for extent, step in lattice:
-        starts = (np.arange(extent, dtype=np.uint64)[:, None] * step + starts).ravel()
+def _scattered(method: Method, pcg: PcgState, starts: HostArray, length: int) -> HostArray:
     groups, odds = np.divmod(starts, method.samples)
     count = _words_for(method, int(odds.max()) + length)
-    reach = int(groups[-1]) * method.words + count
+    reach = int(groups.max()) * method.words + count
     if reach <= min(_JUMP_COST * len(groups), 4 * BLOCK_WORDS):
         places = groups.view(np.int64)[:, None] * method.words + np.arange(count)
         rows = pcg.words(0, reach)[places]
@@ -58,9 +54,24 @@ def _scattered(
     return samples[:, :length]
 
 
-def _batched(method: Method, origin: Rows, odd: int, length: int) -> HostArray:
-    rows = words.batched(origin.seeds.host, origin.moved.state, _words_for(method, odd + length))
+def _batched(method: Method, seeds: HostArray, moved: PcgState, odd: int, length: int) -> HostArray:
+    rows = words.batched(seeds, moved.state, _words_for(method, odd + length))
     return method.reference(rows.ravel()).reshape(len(rows), -1)[:, odd : odd + length]
+
+
+def _node_normals(tile: Tile, nodes: HostArray) -> Iterator[HostArray]:
+    """Yield each node's normals as a vector. Those of short ones are made many at a time."""
+    method, roots, first, length, _ = tile
+    size = len(roots) * length
+    together = BLOCK_WORDS // size
+    if together < 8 and len(roots) == 1:
+        for seed in words.streams(roots, nodes):
+            yield _consecutive(method, PcgState.unpack(seed.tobytes()), first, length)
+        return
+    (moved, spare), together = position_after(SUMS, method, first), max(together, 1)
+    for done in range(0, len(nodes), together):
+        seeds = words.streams(roots, nodes[done : done + together]).reshape(-1, 4)
+        yield from _batched(method, seeds, moved, 1 if spare else 0, length).reshape(-1, size)
 
 
 class NumpyEngine(Engine):
@@ -77,12 +88,23 @@ class NumpyEngine(Engine):
                 span.origin, span.first, length
             )
             return samples
-        origin, first, _ = span.rebased(method) if lattice or type(span.origin) is Rows else span
+        is_scattered = bool(lattice) or type(span.origin) in (Rows, Picks)
+        if type(span.origin) is Picks:
+            span = Span(span.origin.pcg, span.first)
+        origin, first, _ = span.rebased(method) if is_scattered else span
         if isinstance(origin, Net):
             return method.reference(origin.words(first, length))
         if isinstance(origin, Rows):
-            return _batched(method, origin, first, length)
+            return _batched(method, origin.seeds.host, origin.moved, first, length)
         assert isinstance(origin, PcgState)
-        if lattice:
-            return _scattered(method, origin, first, length, lattice)
+        if is_scattered:
+            return _scattered(method, origin, job.run_starts() + first, length)
         return _consecutive(method, origin, first, length)
+
+    def add_terms(self, tile: Tile, terms: Terms, out: HostArray, from_zero: bool) -> None:
+        if from_zero:
+            out.fill(0)
+        weights = terms.weights.astype(out.dtype)
+        for z, weight in zip(_node_normals(tile, terms.nodes), weights, strict=True):
+            z *= weight
+            out += z

@@ -36,10 +36,13 @@ class Wide(NamedTuple):
         return Wide(low, high + (low < term.low))
 
 
-def _jump_sums(counts: HostArray, unit: int) -> Wide:
-    """Return g(count * unit), a digit at a time as in kernels/lcg.cuh."""
+def _jump_sums(counts: HostArray, unit: int, table: HostArray | None = None) -> Wide:
+    """Return g(count * unit), a digit at a time as in kernels/lcg.cuh.
+
+    The product is a number of words, unless a table for another length of jump is given.
+    """
     total, carry = Wide.constant(0), np.zeros_like(counts)
-    for sums, powers in pcg.word_jumps():
+    for sums, powers in pcg.word_jumps() if table is None else table:
         carry = (carry >> DIGIT_BITS) + (counts & _DIGIT_MASK) * unit
         counts = counts >> DIGIT_BITS
         digits = (carry & _DIGIT_MASK).view(np.int64)
@@ -76,6 +79,15 @@ def scattered(start: PcgState, groups: HostArray, unit: int, count: int) -> Host
     increment = Wide.constant(start.increment)
     states = _jumped(Wide.constant(start.state), increment, _jump_sums(groups, unit))
     return _following(states, increment, count)
+
+
+def streams(roots: HostArray, numbers: HostArray) -> HostArray:
+    """Return the seeds of some per-thread streams of each root: an axis of streams, then roots."""
+    sums = _jump_sums(numbers[:, None], 1, pcg.stream_jumps())
+    seeds = np.empty((len(numbers), *roots.shape), np.uint64)
+    seeds[..., 0], seeds[..., 1] = _jumped(Wide.of(roots[:, :2]), Wide.of(roots[:, 2:]), sums)
+    seeds[..., 2:] = roots[:, 2:]
+    return seeds
 
 
 def batched(seeds: HostArray, jump_sum: int, count: int) -> HostArray:

@@ -174,6 +174,11 @@ def strided(value: Type, axes: int, inner: int) -> Struct:
     return Struct(name, data=value.pointer(""), strides=I64.array(axes))
 
 
+def packed_strided(address: int, strides: tuple[int, ...]) -> bytes:
+    """Return a `strided` operand, or a `dense` one if there are no strides."""
+    return struct.pack(f"<Q{len(strides)}q", address, *strides)
+
+
 def events(method: str, transform: str, real: Type, values: int, samples: int) -> Struct:
     name = f"{transform}<{real.name}, {values}, {samples}>"
     table = Struct(name, coefficients=real.array(samples + 1).array(values))

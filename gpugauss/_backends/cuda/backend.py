@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import second_pass
-from gpugauss._backends.cuda import abi, driver, foreign, passes, variants
+from gpugauss._backends.cuda import abi, driver, foreign, gather, motion, passes, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
 from gpugauss._backends.cuda.tables import box_muller_table
 from gpugauss._backends.cuda.transfer import Transfer
+from gpugauss._backends.increment import Increment
 from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Backend, Borrowed, Writer
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence import pcg
 from gpugauss._sequence.cursor import Root
+from gpugauss._sequence.span import Picks
 from gpugauss._util import dtypes
 from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import FLOAT64, AnyArray, Dtype, HostArray, Shape
@@ -222,6 +224,8 @@ class CudaBackend(Backend):
     def fill(self, job: Job, out: AnyArray) -> None:
         if isinstance(out, np.ndarray):
             self._transfer.fill(job, out)
+        elif isinstance(job.span.origin, Picks):
+            gather.launch(self.launcher, job, job.span.origin, out)
         elif isinstance(name := job.distribution.transform.cuda, str):
             self.require_no_capture(passes.BY_NAME[name].capture_refusal)
             second_pass.fill(
@@ -231,6 +235,12 @@ class CudaBackend(Backend):
             self.launcher.launch(job, out)
         else:
             self._fill_with_arrays(job, out)
+
+    def fill_increment(self, increment: Increment, out: AnyArray) -> None:
+        made = self.empty(out.shape, out.dtype) if isinstance(out, np.ndarray) else out
+        motion.launch(self.launcher, self.stream_tables(), increment, made)
+        if made is not out:
+            out[...] = self.gpu.download(made)
 
     def _fill_with_arrays(self, job: Job, out: AnyArray) -> None:
         sizes = [p.size for p in job.parameters if isinstance(p, np.ndarray)]

@@ -50,7 +50,7 @@ class Addressing(NamedTuple):
     strides: tuple[tuple[bytes, ...], ...]  # of the output, then each parameter; () if it has none
 
 
-def _steps(operand: Operand, unit: int) -> tuple[int, ...]:
+def element_steps(operand: Operand, unit: int) -> tuple[int, ...]:
     """Return the strides in elements of `unit` bytes, with 0 where the array broadcasts."""
     _, shape, strides = operand
     axes = zip(strides, shape, strict=True)
@@ -71,12 +71,12 @@ def addressing(
     element = distribution.event_shape or distribution.sample_shape
     shape += element
     steps = {
-        place: _steps(parameter, parameter[0].itemsize) + (0,) * len(element)
+        place: element_steps(parameter, parameter[0].itemsize) + (0,) * len(element)
         for place, parameter in enumerate(parameters)
         if parameter
     }
     if out:  # A complex element is an axis of two parts.
-        steps[-1] = (*_steps(out, distribution.value_dtype.itemsize), 1)[: len(shape)]
+        steps[-1] = (*element_steps(out, distribution.value_dtype.itemsize), 1)[: len(shape)]
     axes = merged(shape, *steps.values()) or [(1,) * (1 + len(steps))]
     extents, *columns = zip(*axes, strict=True)
     strides = dict(zip(steps, columns, strict=True))

@@ -20,11 +20,12 @@ from gpugauss._sequence.cursor import Cursor
 from gpugauss._sequence.methods import SPARE_NUMBERS
 from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import DevicePosition, Rows
+from gpugauss._sequence.span import DevicePosition, Picks, Rows
 from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 
 BLOCK = (1 << BLOCK_BITS,)
+BLOCK_ASSERTION = f"static_assert(kBlockBits == {BLOCK_BITS} && kWarpBits == {WARP_BITS});"
 _MAX_WRITTEN = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
 _ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
 _idle_arguments: list[tuple[bytearray, tuple[Any]]] = []  # They are slow to make.
@@ -52,6 +53,7 @@ def _origin(
         tables, digits = origin.digit_tables(first + length)
         fields = on_device(tables).data.ptr, first, origin.dimensions, origin.digit_bits
         return abi.net_start(digits), fields, length, None, 0
+    assert not isinstance(origin, Picks)  # Those have a kernel of their own.
     runs, uneven = 1, 0
     for extent, step in lattice:
         runs *= extent
@@ -103,7 +105,7 @@ class Launcher:
 
     def __init__(self, gpu: Gpu, tables: bytes) -> None:
         self.gpu = gpu
-        self._tables = tables
+        self.tables = tables
         self._variant = functools.lru_cache(maxsize=1024)(self._compile)
         self.plan = functools.lru_cache(maxsize=4096)(self._make_plan)
 
@@ -171,7 +173,7 @@ class Launcher:
             team_bits=teams.bits,
             leap_power=pcg.packed(leap_power),
             leap_sum=pcg.packed(leap_sum),
-            tables=self._tables,
+            tables=self.tables,
         )
         return _Plan(kernel, (teams.blocks,), form, head, addressing)
 

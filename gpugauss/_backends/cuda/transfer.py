@@ -8,6 +8,7 @@ import numpy as np
 
 from gpugauss._backends.cuda.gpu import Gpu
 from gpugauss._backends.job import Job
+from gpugauss._sequence.span import Picks
 from gpugauss._util import threads
 from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import AnyArray, HostArray
@@ -51,11 +52,13 @@ class Transfer:
     def fill(self, job: Job, out: HostArray) -> None:
         """Return when the values are in `out`."""
         gpu = self._gpu
-        if any(isinstance(parameter, gpu.array_type) for parameter in job.parameters):
+        indices = job.span.origin.indices if isinstance(job.span.origin, Picks) else None
+        if any(isinstance(operand, gpu.array_type) for operand in (*job.parameters, indices)):
             gpu.current_stream().synchronize()  # The lanes' CUDA streams do not wait for this one.
         element_bytes = job.distribution.values_per_element * job.distribution.value_dtype.itemsize
         is_pinned = self._is_pinned(out)
-        size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, element_bytes)
+        whole = 1 << (element_bytes - 1).bit_length()  # Lanes are kept by size, so sizes are few.
+        size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, whole)
         blocks = Blocks(job.shape, size // element_bytes)
 
         def move(number: int) -> None:
@@ -77,4 +80,6 @@ class Transfer:
             self._idle[size].append(lane)
 
         lanes = 2 if is_pinned else min(max(threads.cores(), 2), MOST_LANES)
+        # Each lane has a copy of a long path's schedule.
+        lanes = min(lanes, max((1 << 21) // job.distribution.values_per_element, 1))
         threads.for_each(len(blocks), move, lanes)

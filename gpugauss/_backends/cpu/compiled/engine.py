@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._backends.cpu.compiled import bridge, machine, runs, truncated
+from gpugauss._backends.cpu.compiled import bridge, machine, motion, runs, truncated
 from gpugauss._backends.cpu.compiled.loops import Variant
 from gpugauss._backends.cpu.engine import Engine
 from gpugauss._backends.job import Job
@@ -20,7 +20,7 @@ from gpugauss._distributions.base import Distribution
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._sequence.span import Rows
+from gpugauss._sequence.span import Picks, Rows
 from gpugauss._util.dtypes import FLOAT16, Dtype, HostArray
 
 _ONE_RUN = struct.pack("3q", 1, 0, 0)
@@ -49,7 +49,7 @@ FORMS = {
     "affine": Form("affine"),
     "complex affine": Form("affine", _complex_numbers),
     "truncated": Form("truncated", truncated.numbers, truncated.values, block_bytes=96 << 10),
-    "bridge": Form(None, values=bridge.paths),
+    "bridge": Form(None, values=bridge.paths, block_bytes=768 << 10),
 }
 
 
@@ -69,6 +69,9 @@ class _Direct:
         if isinstance(origin, Net):
             latest = np.empty(origin.dimensions, np.uint64)
             runs.net()(out, origin.rows, first, length, *arguments, origin.dimensions, latest)
+            return
+        if isinstance(origin, Picks):
+            runs.picked(out, job, origin, *arguments)
             return
         is_batch, seeds = False, None
         if isinstance(origin, Rows):
@@ -104,9 +107,15 @@ def _direct(
     return _Direct(recipe, given)
 
 
+@functools.lru_cache(maxsize=256)
+def _plain(method: Method) -> _Direct:
+    return _Direct(_recipe(method, "plain", method.dtype))
+
+
 class CompiledEngine(Engine):
     name, block_bytes = "numba", 900 << 10
     direct = staticmethod(_direct)
+    add_terms = staticmethod(motion.add_terms)
 
     def block_words(self, distribution: Distribution) -> int:
         method = distribution.method
@@ -119,7 +128,7 @@ class CompiledEngine(Engine):
         samples = np.empty(
             math.prod(job.shape) * job.distribution.samples_per_element, method.dtype
         )
-        _Direct(_recipe(method, "plain", method.dtype)).fill(job, samples)
+        _plain(method).fill(job, samples)
         return samples
 
     def transform(self, distribution: Distribution) -> Callable[..., HostArray]:

@@ -14,12 +14,18 @@ from numba import types, uint64
 from gpugauss._backends.cpu.compiled import loops, machine, pcg
 from gpugauss._backends.cpu.compiled.loops import STEP
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, copy, moved
+from gpugauss._backends.job import Job
 from gpugauss._sequence import pcg as arithmetic
 from gpugauss._sequence.methods import Method
+from gpugauss._sequence.span import Picks
+from gpugauss._util.dtypes import HostArray
 
 _GATHERED = 256  # groups
 _LONG = 4 * STEP  # groups
 _MOST_AXES = 40
+
+# Where the runs start: on a lattice, each after a seed of its own, or at listed samples.
+ON_LATTICE, FROM_SEEDS, LISTED = range(3)
 
 _room_for_groups = machine.stack(2 * _GATHERED)
 _room_for_pieces = machine.stack(3 * _GATHERED)
@@ -29,6 +35,7 @@ _room_for_jumps = machine.stack(4 * _MOST_AXES + 4)
 
 # The places of a recipe's fields. A group has 1 << shift samples, and a value `size` bytes.
 _LOOP, _GATHERED_WORDS, _SHIFT, _SIZE, _TERMS, _IN_PLACE, _STREAM_WORDS, _JUMPS = range(8)
+RECIPE_SIZE = 8 * 8  # bytes
 
 
 def recipe(variant: loops.Variant, method: Method, size: int) -> bytes:
@@ -53,13 +60,15 @@ def _jump_sum(recipe: Any, groups: Any) -> Any:
     return pcg.jump_sum(recipe[_JUMPS], words)
 
 
-def _fill(
-    out: Any, start: Any, first: Any, length: int, given: Any, recipe: Any, lattice: Any, seeds: Any
+@numba.extending.register_jitable(error_model="numpy")
+def fill_runs(
+    out: Any, start: Any, first: Any, length: int, given: Any, recipe: Any, lattice: Any, each: Any
 ) -> None:
     """Write runs of `length` values end to end, from the `first`-th sample after a PCG state.
 
-    `lattice` holds the number of runs, that of the axes, whether each run has one of `seeds`, and
-    an extent and a step for each axis, the innermost first.
+    `lattice` holds the number of runs, that of the axes, where the runs start, and an extent and
+    a step for each axis, the innermost first. `each` holds a seed for each run if they start
+    FROM_SEEDS, or its distance in samples from the `first` if they are LISTED.
     """
     loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
     size, terms, in_place = recipe[_SIZE], recipe[_TERMS], recipe[_IN_PLACE]
@@ -67,7 +76,7 @@ def _fill(
     # One tick of an axis moves a run's start by one of two numbers of groups, and the middle of a
     # run has one of two lengths. So few jumps are ever worked out.
     counters, jump_groups, jump_sums = _room_for_axes(), _room_for_axes(), _room_for_jumps()
-    runs, axes, has_seeds = lattice[0], lattice[1], lattice[2]
+    runs, axes, starts = lattice[0], lattice[1], lattice[2]
     for slot in range(2 * axes + 2):
         counters[slot] = jump_groups[slot] = 0
         pcg.store(jump_sums, slot, pcg.wide(0))
@@ -78,9 +87,12 @@ def _fill(
     run = left = odd = done = used = listed = 0
     while left or run < runs:
         if not left:
-            if has_seeds:  # `base` is then g for the distance that all of them have moved.
-                increment = pcg.load(seeds, 2 * run + 1)
-                state = pcg.jumped(pcg.load(seeds, 2 * run), increment, base)
+            if starts == FROM_SEEDS:  # `base` is then g for the distance that all have moved.
+                increment = pcg.load(each, 2 * run + 1)
+                state = pcg.jumped(pcg.load(each, 2 * run), increment, base)
+            elif starts == LISTED:
+                place = (numba.int64(first) & shift) + each[run]
+                state = pcg.jumped(base, increment, _jump_sum(recipe, place >> shift))
             elif run:
                 axis, before = 0, place
                 while counters[axis] == lattice[3 + 2 * axis] - 1:
@@ -139,7 +151,7 @@ def _fill(
 def _column(
     out: Any, start: Any, first: Any, count: int, given: Any, recipe: Any, step: int
 ) -> None:
-    """Write every `step`-th value. `_fill` would take three times as long over runs of one."""
+    """Write every `step`-th value. `fill_runs` would take three times as long over such runs."""
     loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
     size, in_place = recipe[_SIZE], recipe[_IN_PLACE]
     gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
@@ -206,15 +218,22 @@ def _net(
             copy(to, values, used * size)
 
 
-def _entry(template: Any, *last: Any) -> Any:
+def entry(template: Any, *last: Any, variant: str = "", **names: object) -> Any:
     """Return the entry for the one signature, which skips the dispatcher's look at each type."""
     arguments = ADDRESS, ADDRESS, types.uint64, types.int64, ADDRESS, ADDRESS, *last
     decorator = functools.partial(
         numba.njit, types.none(*arguments), nogil=True, error_model="numpy"
     )
-    return machine.compiled(decorator, template).get_overload(arguments)
+    return machine.compiled(decorator, template, variant, **names).get_overload(arguments)
 
 
-fill = _entry(_fill, ADDRESS, ADDRESS)
-column = functools.cache(lambda: _entry(_column, types.int64))
-net = functools.cache(lambda: _entry(_net, types.int64, ADDRESS))
+fill = entry(fill_runs, ADDRESS, ADDRESS)
+column = functools.cache(lambda: entry(_column, types.int64))
+net = functools.cache(lambda: entry(_net, types.int64, ADDRESS))
+
+
+def picked(out: HostArray, job: Job, picks: Picks, given: bytes, recipe: bytes) -> None:
+    """Write the values that an array of indices picks."""
+    (length, _), starts = job.runs(), job.run_starts()
+    lattice = struct.pack("3q", len(starts), 0, LISTED)
+    fill(out, picks.pcg.packed, job.span.first, length, given, recipe, lattice, starts)
