@@ -1,7 +1,7 @@
 """Sobol points: samples that fill the space more evenly than random ones."""
 
-import math
-from typing import Any, Self, overload
+import copy
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from numpy.random import SeedSequence
 
@@ -11,18 +11,27 @@ from gpugauss._distributions import normal, uniform
 from gpugauss._distributions.base import Distribution, Factory, factory
 from gpugauss._distributions.multivariate import MultivariateDraws
 from gpugauss._distributions.paths import PathDraws
-from gpugauss._draw import arguments
+from gpugauss._draw import arguments, arrays
 from gpugauss._draw.draw import Drawer
 from gpugauss._draw.sampler import Sampler
 from gpugauss._sequence import seeds, state
 from gpugauss._sequence.cursor import NetCursor, Position
 from gpugauss._sequence.net import POINTS, Net
-from gpugauss._util import dtypes, dynamo
-from gpugauss.reference._sobol import MOST_DIMENSIONS
+from gpugauss._util import dtypes, dynamo, forks
+from gpugauss.reference._sobol import MOST_DIMENSIONS, SCRAMBLING_WORDS
 from gpugauss.typing import Array, Device, Out, Parameter, RealDtype, Seed, SharedArray
+
+if TYPE_CHECKING:
+    from scipy.stats.qmc import QMCEngine
 
 Scrambler = tuple[Position, SeedSequence | None]  # a seed: its stream, and what spawns
 _METHOD = "inverse-cdf"  # It takes one word a sample, and keeps their order.
+_ONE_POINT = (
+    "its points are not independent, so all the normals of one scenario must come from one point."
+    " For n scenarios of k motions, call Sobol(k * len(times)).brownian_paths(times, n, cov=cov),"
+    " with cov=numpy.eye(k) if they are independent. For k vectors of length d, call"
+    " Sobol(k * d).multivariate_normal(mean, cov, n), with their joint mean and covariance"
+)
 
 
 @factory
@@ -81,12 +90,34 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
             f"Sobol({self.d}{', scramble=False' * (not self._scrambler)}, device={self.device!r})"
         )
 
-    def _require_normals(self, count: int, size: object, name: str) -> None:
-        if count != self.d:
+    def _require_normals(
+        self,
+        count: int,
+        counted: str,
+        size: object,
+        out: object,
+        event_axes: int,
+        is_batch: bool = False,
+    ) -> None:
+        name, shape = "size", () if size is None else arguments.checked_shape(size)
+        if size is None and out is not None:
+            name, shape = "out", arrays.borrow_out(out, self._drawer.backend).array.shape
+            shape = shape[:-event_axes]
+        if is_batch:
+            raise ValueError(f"a Sobol sequence takes no batch of means or matrices: {_ONE_POINT}")
+        if len(shape) > 1:
             raise ValueError(
-                f"there are {count:,} {name}, but the sequence has {self.d:,} dimensions"
+                f"a Sobol sequence takes one axis of points, but {name} gives {shape}: {_ONE_POINT}"
             )
-        self._cursor.require_room(0 if size is None else math.prod(arguments.checked_shape(size)))
+        if count != self.d:
+            advice = f"use Sobol({count})"
+            if count > MOST_DIMENSIONS:
+                advice = f"none has more than {MOST_DIMENSIONS:,}, so use a Generator"
+            raise ValueError(
+                f"there are {count:,} {counted}, but the sequence has {self.d:,} dimensions;"
+                f" {advice}"
+            )
+        self._cursor.require_room(shape[0] if shape else 0)
 
     def _points(
         self, make: Factory, given: tuple[Any, ...], n: object, dtype: object, out: Any
@@ -170,6 +201,9 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
     def spawn(self, n_children: int) -> list[Self]:
         """Return independent scramblings, each at its first point. This one does not move.
 
+        They are replicates of a whole simulation, whose spread estimates its error. Never use them
+        as the separate factors of one simulation, which is far noisier than plain sampling.
+
         `n_children` is their number. In one call, `n_children * d` can be at most 2^24.
 
         >>> len(gpugauss.Sobol(3, seed=42).spawn(4))
@@ -185,6 +219,26 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
             children.append(object.__new__(type(self))._start(self.d, seeds.seeded(seed), *place))
             children[-1]._cursor.claim = claim
         return children
+
+    @dynamo.untraced
+    def to_scipy(self) -> "QMCEngine":
+        """Return a `scipy.stats.qmc.QMCEngine` that gives this sequence's next points.
+
+        The engine draws from a copy, so this sequence does not move, and `reset()` goes back to the
+        point that it stands at now. The engine returns NumPy arrays on any device.
+
+        >>> from scipy import integrate
+        >>> engine = gpugauss.Sobol(2, seed=42).to_scipy()
+        >>> result = integrate.qmc_quad(lambda x: x[0] * x[1], [0, 0], [1, 1], qrng=engine)
+        >>> round(float(result.integral), 3)
+        0.25
+        """
+        # Further scramblings are seeded by the words that follow those of this one.
+        used = SCRAMBLING_WORDS * self.d
+        seed = self._scrambler[0].pcg.words(used, 4) if self._scrambler else 0
+        module = forks.imported("gpugauss._draw.scipy_engine")
+        engine: QMCEngine = module.SobolEngine.of(copy.copy(self), seed)
+        return engine
 
     @property
     def state(self) -> dict[str, Any]:

@@ -48,6 +48,8 @@ Seed: TypeAlias = (
 )
 Device: TypeAlias = str | TorchDevice
 MethodName: TypeAlias = Literal["box-muller", "inverse-cdf", "clt"]
+Factorization: TypeAlias = Literal["cholesky", "eigh", "svd"]
+Construction: TypeAlias = Literal["bridge", "pca"]
 Validity: TypeAlias = Literal["raise", "warn", "ignore"]
 
 # Spellings that are known to be real from their type alone.

@@ -19,15 +19,17 @@ struct Bridge {
   const Real* normals;
   const Knot<Real, Index>* knots;  // for each time
   Real* out;
-  u32 count, steps;
+  u32 count, steps;  // of values in `out`, and of times after 0
 
-  GPUGAUSS_INLINE void operator()() const {
+  // `zeros` is 1 if each path in `out` starts at time 0, and else 0.
+  GPUGAUSS_INLINE void operator()(u32 zeros) const {
     u32 index = blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= count) return;
-    u32 wanted = index % steps + 1, before = 0, after = steps, at = steps;  // 0 is time 0.
-    const Real* z = normals + (index - (wanted - 1));
-    Real w, w_before = 0, w_after = 0;
-    while (true) {
+    u32 path = index / (steps + zeros), wanted = index % (steps + zeros) + 1 - zeros;
+    u32 before = 0, after = steps, at = steps;  // 0 is time 0.
+    const Real* z = normals + path * steps;
+    Real w = 0, w_before = 0, w_after = 0;
+    while (wanted) {
       Knot<Real, Index> knot = knots[at - 1];
       w = fma(knot.left, w_before, times(knot.deviation, z[knot.normal]));
       w = fma(knot.right, w_after, w);

@@ -9,7 +9,7 @@ import hypothesis
 import hypothesis.strategies as st
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 import gpugauss
 from gpugauss import reference
@@ -164,7 +164,7 @@ def test_state_pickle_and_children(sobol):
     ("call", "error", "match"),
     [
         (lambda s: s.random(END), ValueError, "would pass its end"),
-        (lambda s: s.brownian_paths([1, 2, 3], (2**23, 2**23)), ValueError, "would pass its end"),
+        (lambda s: s.brownian_paths([1, 2, 3], END), ValueError, "would pass its end"),
         (lambda s: s.advance(END), ValueError, "would pass its end"),
         (lambda s: s.advance(-3), ValueError, "would pass its start"),
         (lambda s: s.random(-1), ValueError, "n must not be negative"),
@@ -175,6 +175,9 @@ def test_state_pickle_and_children(sobol):
         (lambda s: s.normal([0, 1], n=2), ValueError, "do not broadcast"),
         (lambda s: s.multivariate_normal([0, 0], np.eye(2)), ValueError, "2 columns in cov, but"),
         (lambda s: s.brownian_paths([1, 2]), ValueError, "2 times, but the sequence has 3"),
+        (lambda s: s.brownian_paths([0, 1, 2]), ValueError, r"2 times after 0, .* Sobol\(2\)"),
+        (lambda s: s.brownian_paths([1, 2, 3], cov=np.eye(2)), ValueError, r"use Sobol\(6\)"),
+        (lambda s: s.brownian_paths(range(30_000)), ValueError, "none has more than 21,201"),
         (lambda s: setattr(s, "state", s.state | {"point": -1}), ValueError, "corrupt"),
         (lambda s: setattr(s, "state", s.state | {"version": 2}), ValueError, "upgrade"),
         (lambda s: setattr(s, "state", s.state["scrambler"]), TypeError, "from Sobol.state"),
@@ -186,6 +189,101 @@ def test_state_pickle_and_children(sobol):
 def test_refusals(sobol, call, error, match):
     with refused(sequence := sobol(3).advance(2), error, match):
         call(sequence)
+
+
+@pytest.mark.parametrize("shape", [(8, 2), (2, 8), (8, 1)])
+def test_points_lie_along_one_axis(sobol, shape):
+    sequence, law = sobol(3), (np.zeros(3), np.eye(3))
+    right_call = r"one axis of points.*Sobol\(k \* len\(times\)\).brownian_paths\(times, n, cov=cov"
+    for given in {"size": shape}, {"out": np.empty((*shape, 3))}:
+        with refused(sequence, ValueError, right_call):
+            sequence.brownian_paths([1, 2, 3], **given)
+        with refused(sequence, ValueError, right_call):
+            sequence.multivariate_normal(*law, **given)
+    with refused(sequence, ValueError, right_call):
+        sequence.brownian_paths([1], cov=np.eye(3), out=np.empty((*shape, 3, 1)))
+    assert_same(sequence.multivariate_normal(*law, (8,)), sobol(3).multivariate_normal(*law, 8))
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        {"mean": np.zeros((4, 3)), "cov": np.eye(3)},
+        {"mean": np.zeros(3), "precision": [np.eye(3)] * 4},
+        {"mean": np.zeros(3), "factor": [np.eye(3)]},
+    ],
+)
+def test_a_batch_is_refused(sobol, law):
+    with refused(sequence := sobol(3), ValueError, "takes no batch"):
+        sequence.multivariate_normal(**law, size=4)
+
+
+@pytest.mark.parametrize("construction", ["bridge", "pca"])
+def test_two_assets_price_a_spread_option(sobol, construction):
+    """Margrabe's formula gives 10.5243. Neighbouring points do not make two assets."""
+
+    def price(w):
+        first, second = (100 * np.exp(host(w)[..., -1] - np.diag(cov) / 2)).T
+        return np.maximum(first - second, 0).mean()
+
+    times, cov = np.arange(1, 17) / 16, np.array([[0.09, 0.03], [0.03, 0.04]])
+    w = sobol(32).brownian_paths(times, 2**13, cov=cov, construction=construction)
+    assert abs(price(w) - 10.5243) < 0.03
+    neighbours = host(sobol(16).brownian_paths(times, 2**14)).reshape(-1, 2, 16)
+    assert abs(price(np.linalg.cholesky(cov) @ neighbours) - 10.5243) > 1
+
+
+def test_principal_components_cut_a_baskets_error():
+    def error(method):
+        children = gpugauss.Sobol(5, 1, device="cpu").spawn(32)
+        logs = (each.multivariate_normal(mean, cov, 2**12, method=method) for each in children)
+        return np.std([np.maximum(np.exp(x).mean(axis=1) - 1, 0).mean() for x in logs])
+
+    mean, cov = np.full(5, -0.02), 0.02 + 0.02 * np.eye(5)
+    assert error(None) > 5 * error("eigh")
+
+
+def test_the_scipy_engine_gives_the_next_points(sobol):
+    sequence, expected = sobol(3).advance(4), host(sobol(3).advance(4).random(32))
+    before, engine = sequence.state, sequence.to_scipy()
+    assert isinstance(engine, stats.qmc.QMCEngine) and engine.d == 3
+    assert type(engine.random(0)) is np.ndarray
+    assert_same(engine.random(8), expected[:8])
+    assert_same(engine.fast_forward(8).random(), expected[16:17])
+    assert engine.num_generated == 17
+    for twin in pickle.loads(pickle.dumps(engine)), copy.deepcopy(engine), copy.copy(engine):
+        assert_same(twin.random(3), expected[17:20])
+    assert_same(engine.random(3), expected[17:20])
+    assert_same(engine.reset().integers(10, n=32), (10 * expected).astype(np.int64))
+    for call in engine.random, engine.fast_forward:
+        with pytest.raises(ValueError, match="n must not be negative"):
+            call(-1)
+    assert engine.num_generated == 32 and sequence.state == before
+
+
+def test_scipys_multivariate_normal_runs_on_our_points(sobol):
+    mean, cov = [1, 2], [[1, 0.5], [0.5, 2]]
+    theirs = stats.qmc.MultivariateNormalQMC(mean, cov, engine=sobol(2).to_scipy()).random(256)
+    assert_within(theirs, sobol(2).multivariate_normal(mean, cov, 256, method="cholesky"), 1e-6)
+
+
+@pytest.mark.parametrize("scramble", [True, False])
+def test_qmc_quad_scrambles_anew_for_each_estimate(sobol, scramble):
+    def integral(seed):
+        def integrand(x):
+            firsts.append(x[0, 0] if x.shape == (2, 1024) else None)
+            return np.exp(x[0] + x[1])
+
+        engine = sobol(2, seed, scramble=scramble).to_scipy()
+        return integrate.qmc_quad(integrand, [0, 0], [1, 1], qrng=engine)
+
+    firsts = []
+    result = integral(1)
+    assert len(set(firsts) - {None}) == 8
+    assert 0 < result.standard_error < 1e-3  # Random points would give 1.3e-2.
+    assert abs(result.integral - (np.e - 1) ** 2) < 4 * result.standard_error
+    assert integral(1).integral == result.integral
+    assert (integral(2).integral != result.integral) == scramble
 
 
 def test_the_last_point_is_drawn_once(sobol):

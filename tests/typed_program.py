@@ -3,6 +3,7 @@
 from typing import assert_type
 
 import numpy as np
+from scipy.stats.qmc import QMCEngine
 
 import gpugauss
 from gpugauss.typing import Array
@@ -36,6 +37,9 @@ assert_type(gpugauss.BatchGenerator([1, 2]).standard_normal(), Array)
 assert_type(gpugauss.check(out).passed, bool)
 assert_type(gpugauss.Sobol(2).standard_normal(4), Array)
 assert_type(gpugauss.Sobol(2).brownian_paths([1, 2], out=OtherLibrarys()), OtherLibrarys)
+assert_type(rng.brownian_paths([0, 1], 4, cov=np.eye(2), construction="pca"), Array)
+assert_type(rng.multivariate_normal([0], precision=[[1]], method="cholesky"), Array)
+assert_type(gpugauss.Sobol(2).to_scipy(), QMCEngine)
 assert_type(rng.brownian_motion(0, 1, 3)(0.5), Array)
 streams: gpugauss.Streams = rng.streams()
 
@@ -48,6 +52,8 @@ rng.standard_normal(3.0)  # type: ignore[call-overload]
 rng.normal("0")  # type: ignore[call-overload]
 rng.lognormal(dtype="complex64")  # type: ignore[call-overload]
 rng.multivariate_normal([0], [[1]], check_valid="no")  # type: ignore[call-overload]
+rng.multivariate_normal([0], [[1]], method="pca")  # type: ignore[call-overload]
+rng.brownian_paths([1], construction="eigh")  # type: ignore[call-overload]
 rng.lazy_normal(method="ziggurat")  # type: ignore[arg-type]
 gpugauss.default_rng(1.5)  # type: ignore[arg-type]
 gpugauss.default_rng(device=0)  # type: ignore[arg-type]

@@ -30,7 +30,7 @@ class CudaStruct(NamedTuple):
 
 
 # What turns whole blocks of normals into elements that are too long for the fill kernel.
-SecondPass = Literal["product", "bridge"]
+SecondPass = Literal["product", "ordered sum", "paths"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,8 @@ class Distribution:
     rules: tuple[Rule, ...] = ()
     exact: tuple[str, ...] = ()  # parameters that are not rounded to the working precision
     defaults: tuple[float, ...] = ()  # the parameters of a draw that takes none
-    prepare: Callable[..., object] | None = None  # makes one parameter of all the caller's
+    # Makes one parameter of all the caller's. One that has a `shape` is a `moments.Batch`.
+    prepare: Callable[..., object] | None = None
     sample_shape: Shape = ()  # of the samples that make one element
     event_shape: Shape = ()  # of one element, if it is a vector
 
@@ -106,7 +107,7 @@ class DrawPath(Protocol):
     @property
     def draw_any(self) -> Callable[..., Any]: ...
 
-    def on_host(self, value: object, name: str) -> HostArray: ...
+    def on_host(self, value: object, name: str, *, max_size: int | None = None) -> HostArray: ...
 
 
 class Draws:
@@ -115,8 +116,25 @@ class Draws:
     _drawer: DrawPath
     _vector_method = "box-muller"  # for the draws whose elements are vectors
 
-    def _require_normals(self, count: int, size: object, name: str) -> None:
-        """Refuse elements of so many normals each, if the generator cannot give them."""
+    def _require_normals(
+        self,
+        count: int,
+        counted: str,
+        size: object,
+        out: object,
+        event_axes: int,
+        is_batch: bool = False,
+    ) -> None:
+        """Raise if the generator cannot give `count` normals to each element of a draw.
+
+        `counted` says what sets that count, and the last `event_axes` of `out` are one element.
+        """
+
+
+def require_choice(value: object, name: str, choices: tuple[str, ...]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        listed = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+        raise ValueError(f"{name} must be {listed}, not {value!r}")
 
 
 def not_negative(name: str) -> Rule:

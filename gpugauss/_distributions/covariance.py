@@ -1,13 +1,14 @@
-"""The factor D R^(1/2) of a covariance: the standard deviations times the symmetric square root of
-the correlation matrix.
+"""Whether a covariance is valid, and its factor D R^(1/2): the standard deviations times the
+symmetric square root of the correlation matrix.
 
 That root is unique for singular matrices too, and a variable's scale changes no other variable.
-A Cholesky factor needs a pivot threshold there, and is far off on smooth kernels.
 
 A posterior is a difference of much larger numbers, so a variance in it can be nothing but rounding
 error, and its correlations then mean nothing. Such a matrix is judged and factored as it stands.
+Every limit here is relative, so that no verdict depends on the units.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -15,70 +16,151 @@ import numpy as np
 
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray
 
-_TOLERANCE = 1e-8  # in float64, on correlations and on covariances
-_FLOAT32_TOLERANCE = 1e-5  # on covariances
-_SHARE_OF_VARIANCE = 1e-3  # No larger a fault is rounding, however small the numbers are.
+_FLOAT64_SHARE = 1e-8  # of a variance: what rounding explains in float64, with little cancellation
+_NARROW_SHARE = 1e-5  # the same in float32 and narrower types
+_SHARE = 1e-3  # of a variance: the most that rounding explains in any type
+_CORRELATION_LIMIT = 5e-3  # the same for correlations, in float32 and narrower types
+_SWAMPED = -0.025  # an eigenvalue of the correlations. A correlation of 1.01 gives -0.01.
+_ALIKE = 30  # Errors within this factor of each other are taken to have one cause.
+
+
+class Fault(NamedTuple):
+    """Why a matrix is not valid."""
+
+    number: int  # of the matrix in its stack
+    reason: str
+    distance: float  # to the nearest valid matrix
+    is_rounding: bool
 
 
 class Factored(NamedTuple):
-    factor: HostArray  # in float64
-    fault: str = ""  # why the matrix is not valid, in which case the factor is the nearest one's
-    distance: float = 0  # to that nearest one
-    rounding: float = 0  # the distance that rounding explains
+    factors: HostArray  # A matrix with a fault has the factor of the nearest valid one.
+    faults: tuple[Fault, ...] = ()
 
 
-def _epsilon(dtype: Dtype) -> float:
+@functools.cache
+def epsilon(dtype: Dtype) -> float:
     one = np.ones((), dtype if dtype.kind in "fV" else FLOAT64)
-    return float(np.nextafter(one, one + one)) - 1
+    return max(float(np.nextafter(one, one + one)) - 1, 2.0**-52)
 
 
-def _by_correlations(cov: HostArray, epsilon: float) -> HostArray | str:
-    """Return the factor, or why there is none."""
+def _tolerance(eps: float) -> float:
+    """Return the error in a correlation that is no fault at all."""
+    return max(_FLOAT64_SHARE, 4 * eps)
+
+
+def diagonals(stack: HostArray) -> HostArray:
+    return stack.diagonal(0, -2, -1)
+
+
+def _correlations(cov: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the standard deviations and the correlations. A variance below 0 counts as 0."""
+    deviations = np.sqrt(np.maximum(diagonals(cov), 0))
+    units = np.where(deviations > 0, deviations, 1)
+    with np.errstate(over="ignore"):
+        correlation = cov / units[..., None] / units[..., None, :]
+    return deviations, correlation.clip(-1e100, 1e100, out=correlation)
+
+
+def is_symmetric(stack: HostArray, eps: float) -> HostArray:
+    """Return, for each matrix, whether its correlations are symmetric to their own rounding."""
+    found = np.ones(len(stack), bool)
+    for start in range(0, stack.shape[1], 64):
+        # Strips of the lower triangle stay in the cache, where a whole transpose does not.
+        rows, before = slice(start, start + 64), slice(start + 64)
+        strip, mirrored = stack[:, rows, before], stack[:, before, rows].mT
+        if np.count_nonzero(strip != mirrored):
+            with np.errstate(over="ignore"):
+                limits = np.sqrt(abs(diagonals(stack)) * _tolerance(eps))
+                allowed = limits[:, rows, None] * limits[:, None, before]
+                found &= np.all(abs(strip - mirrored) <= allowed, axis=(1, 2))
+    return found
+
+
+def asymmetry(matrix: HostArray, name: str) -> str:
+    correlation = _correlations(matrix)[1]
+    i, j = divmod(int(abs(correlation - correlation.T).argmax()), len(matrix))
+    return f"asymmetric: {name}[{i}, {j}] is {matrix[i, j]} and {name}[{j}, {i}] is {matrix[j, i]}"
+
+
+def _reason(cov: HostArray, eps: float, lowest: float) -> str:
     if (negative := np.diag(cov) < 0).any():
         i = negative.argmax()
         return f"indefinite: the variance cov[{i}, {i}] is {cov[i, i]}"
-    deviations = np.sqrt(np.diag(cov))
-    varies = deviations > 0
-    units = np.where(varies, deviations, 1)
-    with np.errstate(over="ignore"):
-        correlation = np.clip(cov / units[:, None] / units, -1e100, 1e100)
-    tolerance = max(_TOLERANCE, 4 * epsilon)
-    if (asymmetric := abs(correlation - correlation.T) > tolerance).any():
-        i, j = np.argwhere(asymmetric)[0]
-        return f"asymmetric: cov[{i}, {j}] is {cov[i, j]} and cov[{j}, {i}] is {cov[j, i]}"
-    if cov[~varies].any():
+    if not is_symmetric(cov[None], eps):
+        return asymmetry(cov, "cov")
+    if cov[np.diag(cov) == 0].any():
         return "indefinite: a variable with no variance has a covariance"
-    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
-    size = max(values[-1], 1)
-    if epsilon > 1e-6:
-        # In 16 bits that margin would hide real faults. Rounding moves an eigenvalue by at most
-        # epsilon / 2 of the norm, and independent errors of a few epsilon by that times root d.
-        size = min(size, max(size / 4, 2 * math.sqrt(len(cov))))
-    if values[0] < -tolerance * size:
-        return f"indefinite: its correlation matrix has the eigenvalue {values[0]:.3g}"
-    # The root of an eigenvalue at rounding level would be noise of half as many digits.
-    values[values < 4 * len(values) * np.finfo(np.float64).eps * values[-1]] = 0
-    factor: HostArray = deviations[:, None] * ((vectors * np.sqrt(values)) @ vectors.T)
-    return factor
+    return f"indefinite: its correlation matrix has the eigenvalue {lowest:.3g}"
 
 
-def _nearest(cov: HostArray) -> tuple[HostArray, float]:
-    """Return the symmetric square root of the nearest valid matrix, and the distance to it."""
+def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -> bool:
+    """Judge a matrix with entries up to 1, given its eigenvalues and its correlations' lowest.
+
+    An error that is small beside the largest variance may still be large for variables in smaller
+    units. So it is accepted only if the matrix also shows signs of cancellation at that size.
+    """
+    variances, skews = np.diag(cov), abs(cov - cov.T) / 2
+    distance, largest = max(-values[0], skews.max()), variances.max()
+    if largest <= 0 or distance > _SHARE * largest:
+        return False
+    # Rounding scatters eigenvalues to both sides of 0. Wrong correlations only push some below it.
+    alike = values[(distance / _ALIKE <= abs(values)) & (values <= 3 * distance)]
+    if np.count_nonzero(alike < 0) > 1 and alike[-1] > 0:
+        return True
+    deviations, correlation = _correlations(cov)
+    is_float64 = eps < _FLOAT64_SHARE
+    limit = _SHARE / 100 if is_float64 else _CORRELATION_LIMIT
+    # Its errors have one size, so they also show between variables that they do no harm to.
+    harmless = limit * np.outer(deviations, deviations)
+    is_echoed = np.any((distance / _ALIKE <= skews) & (skews <= harmless))
+    # It leaves nothing but errors in the row of a variable that has been observed.
+    reach = abs(cov).max(axis=1)
+    is_lost = (reach <= _ALIKE * distance) & (cov[variances.argmax()] != 0)
+    is_lost = (is_lost & (reach <= _ALIKE**2 * variances)) | ((variances <= 0) & (reach > 0))
+    if (is_lost.any() or is_echoed) and (not is_float64 or distance <= _FLOAT64_SHARE * largest):
+        return True
+    # In few digits, it swamps the variance of a variable that is near an observed one.
+    if not is_float64 and lowest < _SWAMPED and eps / _ALIKE <= distance / largest <= _NARROW_SHARE:
+        return True
+    error = max(-lowest, abs(correlation - correlation.T).max() / 2)
+    return bool(error <= limit and not is_lost.any())
+
+
+def _nearest(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Fault]:
+    """Return the symmetric square root of the nearest valid matrix, and the fault."""
     unit = float(abs(cov).max())
     scaled = cov / unit
     values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
     root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
     # Nothing smaller than the eigenvalues' own rounding can be told.
-    distance = max(-values[0], abs(scaled - scaled.T).max() / 2, _epsilon(FLOAT64))
-    return root * math.sqrt(unit), float(distance) * unit
+    distance = float(max(-values[0], abs(scaled - scaled.T).max() / 2, epsilon(FLOAT64))) * unit
+    is_rounding = _is_rounding(scaled, values, lowest, eps)
+    return root * math.sqrt(unit), Fault(index, _reason(cov, eps, lowest), distance, is_rounding)
 
 
-def factored(cov: HostArray) -> Factored:
-    """Factor a finite square matrix."""
-    epsilon, cov = _epsilon(cov.dtype), cov.astype(np.float64)
-    found = _by_correlations(cov, epsilon)
-    if not isinstance(found, str):
-        return Factored(found)
-    factor, distance = _nearest(cov)
-    absolute = _TOLERANCE if epsilon < _TOLERANCE else max(_FLOAT32_TOLERANCE, epsilon)
-    return Factored(factor, found, distance, min(absolute, _SHARE_OF_VARIANCE * np.diag(cov).max()))
+def factored(stack: HostArray, eps: float) -> Factored:
+    """Factor a stack of finite square matrices in float64, which were given to precision `eps`."""
+    size = stack.shape[-1]
+    deviations, correlations = _correlations(stack)
+    is_valid = is_symmetric(stack, eps)
+    if np.count_nonzero(deviations) < deviations.size:
+        is_valid &= ~((deviations == 0) & stack.any(axis=-1)).any(axis=-1)
+    correlations = (correlations + correlations.mT) / 2
+    values, vectors = np.linalg.eigh(correlations)
+    del correlations
+    lowest, norms = values[:, 0].copy(), np.maximum(values[:, -1], 1)
+    if eps > 1e-6:
+        # In 16 bits that margin would hide real faults. Rounding moves an eigenvalue by at most
+        # eps / 2 of the norm, and independent errors of a few eps by that times root d.
+        norms = np.minimum(norms, np.maximum(norms / 4, 2 * math.sqrt(size)))
+    is_valid &= lowest >= -_tolerance(eps) * norms
+    # The root of an eigenvalue at rounding level would be noise of half as many digits.
+    values[values < 4 * size * epsilon(FLOAT64) * abs(values[:, -1:])] = 0
+    factors = (vectors * np.sqrt(values)[:, None]) @ vectors.mT
+    factors *= deviations[..., None]
+    faults = []
+    for index in (~is_valid).nonzero()[0].tolist():
+        factors[index], fault = _nearest(stack[index], index, eps, lowest[index])
+        faults.append(fault)
+    return Factored(factors, tuple(faults))

@@ -1,118 +1,93 @@
 """The multivariate normal distribution: mean + factor @ z, for a vector z of normals.
 
-It is a transform like the others while the factor is small. A larger one is applied to blocks of
-normals by a library's matrix product.
+It is a transform like the others while there is one small factor. A larger one, or a batch, is
+applied to blocks of normals in a second pass.
 """
 
-import collections
 import functools
 import numbers
-import warnings
-from typing import Any, NamedTuple, overload
+import typing
+from typing import Any, overload
 
 import numpy as np
 
 from gpugauss import reference
-from gpugauss._distributions import covariance
+from gpugauss._distributions import factors, moments
 from gpugauss._distributions.base import (
     CudaStruct,
     Distribution,
     Draws,
+    SecondPass,
     Transform,
     factory,
+    require_choice,
 )
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
-from gpugauss._util.dtypes import Dtype, HostArray
-from gpugauss._util.mirrored import MirroredArray
+from gpugauss._util.dtypes import HostArray, Shape
 from gpugauss.reference._distributions import ORDERED_SUM_LIMIT
-from gpugauss.typing import Array, Out, Parameter, RealDtype, SharedArray, Size, Validity
+from gpugauss.typing import (
+    Array,
+    Factorization,
+    Out,
+    Parameter,
+    RealDtype,
+    SharedArray,
+    Size,
+    Validity,
+)
+
+_VALIDITIES, _METHODS = typing.get_args(Validity), typing.get_args(Factorization)
 
 
-class Moments(NamedTuple):
-    """The distribution's one parameter, in the working precision."""
-
-    mean: HostArray
-    factor: MirroredArray
-
-    def tobytes(self) -> bytes:
-        """Return it as the kernels' Multivariate holds it."""
-        return np.column_stack([self.factor.host, self.mean]).tobytes()
-
-
-class _Kept(NamedTuple):
-    kind: tuple[str, Dtype, Dtype]  # "cov" or "factor", the matrix's dtype, and the draw's
-    matrix: HostArray
-    found: covariance.Factored
-    factor: MirroredArray
-
-
-_recent: collections.deque[_Kept] = collections.deque(maxlen=4)  # newest first
-
-
-def _finite(values: HostArray, name: str) -> HostArray:
-    if not np.isfinite(values).all():
-        raise ValueError(f"{name} is not finite: it holds NaN or infinity")
-    return values
-
-
-def _rounded(values: HostArray, dtype: Dtype, name: str) -> HostArray:
-    if abs(values).max() > dtypes.largest(dtype):
-        raise ValueError(f"{name} is too large for {dtype}")
-    return values.astype(dtypes.working(dtype), order="C")
-
-
-def _kept(matrix: HostArray, name: str, dtype: Dtype) -> _Kept:
-    kind = name, matrix.dtype, dtype
-    for kept in tuple(_recent):
-        if kept.kind == kind and np.array_equal(kept.matrix, matrix):
-            return kept
-    matrix = _finite(matrix, name).copy()
-    is_cov = name == "cov"
-    found = covariance.factored(matrix) if is_cov else covariance.Factored(matrix.astype(float))
-    factor = MirroredArray(_rounded(found.factor, dtype, name))
-    _recent.appendleft(kept := _Kept(kind, matrix, found._replace(factor=factor.host), factor))
-    return kept
-
-
-def _moments(
-    dtype: Dtype, mean: HostArray, matrix: HostArray, name: str, check_valid: str, tol: float | None
-) -> Moments:
-    *_, found, factor = _kept(matrix, name, dtype)
-    if found.fault and found.distance > (found.rounding if tol is None else tol):
-        message = (
-            f"cov is {found.fault}. It is {found.distance:.2g} from a symmetric"
-            " positive-semidefinite matrix; if that is rounding, give a larger tol"
-        )
-        if check_valid == "raise":
-            raise ValueError(message)
-        if check_valid == "warn":
-            warnings.warn(message, RuntimeWarning, stacklevel=6)
-    return Moments(_rounded(mean, dtype, "mean"), factor)
+def _values(z: HostArray, parameter: moments.Moments | moments.Batch) -> HostArray:
+    if isinstance(parameter, moments.Moments):
+        return reference.multivariate_normal(z, parameter.mean, parameter.factor.host)
+    x = np.empty((*z.shape[:-1], parameter.means.shape[-1]), z.dtype)
+    for index, piece in parameter.pieces():
+        part = _values(z[index], piece)
+        if part.shape == x.shape:
+            return part
+        x[index] = part
+    return x
 
 
 @factory
 def multivariate(
-    dtype: object, dimension: int, normals: int, method: str = "box-muller"
+    dtype: object, dimension: int, normals: int, method: str = "box-muller", is_batch: bool = False
 ) -> Distribution:
     chosen = dtypes.one_of(dtype, dtypes.REAL)
-    is_small = max(dimension, normals) <= ORDERED_SUM_LIMIT
-    transform = Transform(
-        reference=lambda z, p: reference.multivariate_normal(z, p.mean, p.factor.host),
-        cuda=CudaStruct("multivariate.cuh", "Multivariate", is_long=True)
-        if is_small
-        else "product",
-        compiled=None,
-        in_place=False,
-    )
+    cuda: CudaStruct | SecondPass = "product"
+    if max(dimension, normals) <= ORDERED_SUM_LIMIT:
+        cuda = "ordered sum" if is_batch else CudaStruct("multivariate.cuh", "Multivariate", True)
     return Distribution(
         methods.for_normals(method, chosen, None),
         chosen,
-        transform,
-        prepare=functools.partial(_moments, chosen),
+        Transform(reference=_values, cuda=cuda, compiled=None, in_place=False),
+        prepare=functools.partial(moments.checked, chosen),
         sample_shape=(normals,),
         event_shape=(dimension,),
     )
+
+
+def _check_shapes(mean: Shape, matrix: Shape, kind: factors.Kind) -> None:
+    if not mean or not mean[-1]:
+        raise ValueError(
+            f"mean must be a non-empty vector, or a batch of them, not of shape {mean}"
+        )
+    d, columns = mean[-1], "k" if kind == "factor" else mean[-1]
+    if len(matrix) < 2 or matrix[-2] != d or not matrix[-1] or columns not in ("k", matrix[-1]):
+        raise ValueError(
+            f"{kind} must have shape ({d}, {columns}), or (..., {d}, {columns}) for a batch, to"
+            f" match mean of shape {mean}, not {matrix}"
+        )
+    if len(matrix) == 2:
+        return
+    pairs = zip(reversed(mean[:-1]), reversed(matrix[:-2]), strict=False)
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise ValueError(
+            f"the batch axes of mean {mean[:-1]} and {kind} {matrix[:-2]} do not broadcast together"
+        )
 
 
 class MultivariateDraws(Draws):
@@ -120,12 +95,14 @@ class MultivariateDraws(Draws):
     @overload
     def multivariate_normal(self, mean: Parameter, cov: Parameter | None = None,
                             size: Size | None = None, check_valid: Validity = ...,
-                            tol: float | None = None, *, factor: Parameter | None = None,
+                            tol: float | None = None, *, method: Factorization | None = None,
+                            precision: Parameter | None = None, factor: Parameter | None = None,
                             dtype: RealDtype = None, out: None = None) -> Array: ...
     @overload
     def multivariate_normal(self, mean: Parameter, cov: Parameter | None = None,
                             size: Size | None = None, check_valid: Validity = ...,
-                            tol: float | None = None, *, factor: Parameter | None = None,
+                            tol: float | None = None, *, method: Factorization | None = None,
+                            precision: Parameter | None = None, factor: Parameter | None = None,
                             dtype: RealDtype = None, out: Out) -> Out: ...
     # fmt: on
     @dynamo.untraced
@@ -137,40 +114,72 @@ class MultivariateDraws(Draws):
         check_valid: Validity = "raise",
         tol: float | None = None,
         *,
+        method: Factorization | None = None,
+        precision: Parameter | None = None,
         factor: Parameter | None = None,
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw vectors with this mean and covariance, in an array of shape `(*size, len(mean))`.
+        """Draw vectors from a multivariate normal distribution, or from a batch of them.
 
-        `cov` may be singular, or invalid by rounding alone, which `tol` can define. One that is
-        further off is a ValueError; with `check_valid` "warn" or "ignore", the nearest valid one
-        is sampled. In place of `cov`, a d × k `factor` gives `mean + factor @ z` for k normals.
+        Parameters
+        ----------
+        mean : array of shape (..., d)
+            The mean. Any leading axes are a batch, and broadcast with those of the matrix.
+        cov : array of shape (..., d, d)
+            The covariance. It may be singular, or invalid by rounding alone. Give exactly one of
+            `cov`, `precision` and `factor`.
+        size : int or tuple of ints, optional
+            The shape of the result, without its last axis. The batch axes must broadcast to it,
+            and are its default. A `Sobol` takes one number of points, and no batch.
+        check_valid : {"raise", "warn", "ignore"}
+            What to do with a matrix that is further from a valid one than `tol`. Unless it is
+            "raise", which gives a ValueError, the nearest valid matrix is sampled.
+        tol : float, optional
+            The largest distance from a valid matrix that counts as rounding. By default it is
+            judged from the matrix's dtype and variances.
+        method : {None, "cholesky", "eigh", "svd"}
+            The factor of the covariance. The default is the standard deviations times the symmetric
+            square root of the correlations. "cholesky" is the quickest to compute. "eigh" and "svd"
+            both give principal components, largest first, which suit a `Sobol` best.
+        precision : array of shape (..., d, d)
+            The inverse of the covariance. It must be positive definite.
+        factor : array of shape (..., d, k)
+            Gives `mean + factor @ z` for the next k normals.
+        dtype : float64 (the default), float32, float16 or bfloat16
+        out : array, optional
+            The array to fill. It sets the defaults of `size` and `dtype`.
 
+        Returns
+        -------
+        array of shape (*size, d)
+
+        Examples
+        --------
         >>> gpugauss.default_rng(42).multivariate_normal([0, 0], [[1, 1], [1, 4]], 5).shape
         (5, 2)
         >>> gpugauss.default_rng(42).multivariate_normal([0, 0], factor=[[1], [2]]).round(4)
         array([0.8968, 1.7936])
+        >>> covs = [np.eye(2), 4 * np.eye(2), 9 * np.eye(2)]
+        >>> gpugauss.default_rng(42).multivariate_normal([0, 0], covs, (100, 3)).shape
+        (100, 3, 2)
         """
-        if (cov is None) == (factor is None):
-            raise TypeError("give either cov or factor")
-        if check_valid not in ("raise", "warn", "ignore"):
-            choices = "'raise', 'warn' or 'ignore'"
-            raise ValueError(f"check_valid must be {choices}, not {check_valid!r}")
+        if (cov is not None) + (precision is not None) + (factor is not None) != 1:
+            raise TypeError("give exactly one of cov, precision and factor")
+        require_choice(check_valid, "check_valid", _VALIDITIES)
+        if method is not None:
+            require_choice(method, "method", _METHODS)
+            if factor is not None:
+                raise TypeError("method chooses a factor of cov or precision, but factor is given")
         if not (tol is None or (isinstance(tol, numbers.Real) and float(tol) >= 0)):
             raise ValueError(f"tol must be None or a number from 0 up, not {tol!r}")
-        centre = _finite(self._drawer.on_host(mean, "mean").astype(np.float64), "mean")
-        if centre.ndim != 1 or not centre.size:
-            raise ValueError(f"mean must be a non-empty vector, not of shape {centre.shape}")
-        name, columns = ("cov", len(centre)) if factor is None else ("factor", "k")
-        matrix = self._drawer.on_host(cov if factor is None else factor, name)
-        is_shaped = matrix.ndim == 2 and len(matrix) == len(centre) and matrix.size
-        if not (is_shaped and columns in ("k", matrix.shape[1])):
-            wanted = f"({len(centre)}, {columns})"
-            raise ValueError(f"{name} must have shape {wanted} to match mean, not {matrix.shape}")
-        self._require_normals(matrix.shape[1], size, f"columns in {name}")
-        given, options = (
-            (centre, matrix, name, check_valid, tol),
-            (*matrix.shape, self._vector_method),
-        )
+        kind: factors.Kind = "cov"
+        if cov is None:
+            kind, cov = ("factor", factor) if precision is None else ("precision", precision)
+        centre, matrix = self._drawer.on_host(mean, "mean"), self._drawer.on_host(cov, kind)
+        _check_shapes(centre.shape, matrix.shape, kind)
+        is_batch, (d, k) = centre.ndim > 1 or matrix.ndim > 2, matrix.shape[-2:]
+        self._require_normals(k, f"columns in {kind}", size, out, 1, is_batch)
+        given = centre, matrix, kind, check_valid, tol, method
+        options = d, k, self._vector_method, is_batch
         return self._drawer.draw_any(multivariate, given, size, dtype, out, options)

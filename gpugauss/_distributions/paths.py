@@ -1,59 +1,103 @@
-"""Brownian motion at given times, by the bridge: a path's first normals carry the most variance."""
+"""Brownian motion at given times. A path's first normals carry the most variance."""
 
 import functools
 import math
+import typing
 from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
 
+from gpugauss._distributions import moments
 from gpugauss._distributions.base import (
     Distribution,
     Draws,
     Transform,
     factory,
+    require_choice,
 )
+from gpugauss._distributions.recent import Recent
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
-from gpugauss._util.dtypes import Dtype, HostArray
+from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray, Shape
 from gpugauss._util.mirrored import MirroredArray
-from gpugauss.reference import _bridge
-from gpugauss.typing import Array, Out, Parameter, RealDtype, SharedArray, Size
+from gpugauss.reference import _bridge, _paths
+from gpugauss.typing import Array, Construction, Out, Parameter, RealDtype, SharedArray, Size
 
-MOST_TIMES = 1 << 21
+MAX_VALUES = 1 << 21  # in one path, over all its motions
+MAX_COMPONENTS = 1024  # of motions, and of times for "pca". Finding them takes a second.
+_BRIDGE_BYTES = 8 + 12 + 24 + 32  # for each time: itself, its places, its weights and its Knot
+_CONSTRUCTIONS = typing.get_args(Construction)
 
 
 @dataclass(eq=False)
 class Schedule:
-    """The distribution's one parameter."""
+    """The distribution's one parameter: a plan, and its arrays as the GPU's kernels read them."""
 
-    bridge: _bridge.Bridge
+    plan: _paths.Plan
 
     @functools.cached_property
-    def knots(self) -> MirroredArray:
-        """The same in order of time, as the kernels' Knot."""
-        places, weights, _ = self.bridge
+    def in_time(self) -> MirroredArray:
+        """The kernels' Knots in order of time, or the factor's transpose."""
+        if not isinstance(self.plan.in_time, _bridge.Bridge):
+            return MirroredArray(self.plan.in_time.T)
+        places, weights, _ = self.plan.in_time
         fields = [("weights", weights.dtype, 3), ("normal", f"u{weights.itemsize}")]
         knots = np.empty(len(places), fields)
         knots["weights"][by_time := places[:, 0] - 1] = weights
-        knots["normal"][by_time] = np.arange(len(places))
+        knots["normal"][by_time] = np.arange(len(places), dtype=np.uint32)
         return MirroredArray(knots.view(np.uint8))
 
+    @functools.cached_property
+    def mixing(self) -> tuple[MirroredArray, MirroredArray] | None:
+        """The transposes of the motions' factor and of the normals' order."""
+        if self.plan.mixing is None or self.plan.order is None:
+            return None
+        return MirroredArray(self.plan.mixing.T), MirroredArray(self.plan.order.T)
 
-@functools.lru_cache(maxsize=2)
-def _schedule(dtype: Dtype, packed_times: bytes) -> Schedule:
-    times, working = np.frombuffer(packed_times), dtypes.working(dtype)
+
+# The largest plan, for 2^21 times and a `cov`, takes 160 MiB, and so is kept alone.
+KEPT: Recent[Schedule] = Recent(max_entries=8, max_bytes=128 << 20)
+
+
+def _check_times(times: HostArray) -> None:
     if not np.isfinite(times).all():
         raise ValueError("times must be finite, but hold NaN or infinity")
-    if times[0] <= 0:
-        raise ValueError(f"times must start after 0, where W is 0, but times[0] is {times[0]}")
+    if times[0] < 0:
+        raise ValueError(f"times must not be negative, but times[0] is {times[0]}")
     if (falls := times[1:] <= times[:-1]).any():
         i = falls.argmax() + 1
         raise ValueError(f"times must increase, but times[{i}] is {times[i]}, after {times[i - 1]}")
-    require_reach(times[-1], dtype)
-    if len(times) > MOST_TIMES // 8:  # Two long schedules together would take over 256 MiB.
-        _schedule.cache_clear()
-    return Schedule(_bridge.Bridge.of(times, working))
+
+
+def _new_schedule(
+    dtype: Dtype, construction: str, times: HostArray, cov: HostArray | None = None
+) -> Schedule:
+    _check_times(times)
+    duration, mixing, working = float(times[-1]), None, dtypes.working(dtype)
+    if cov is None:
+        require_reach(duration, dtype)
+    else:
+        mixing, faults = moments.Request("cov", "eigh", FLOAT64).factored(cov)
+        if faults and not faults[0].is_rounding:
+            raise ValueError(f"cov is {faults[0].reason}")
+        variance = max(float(np.diag(cov).max()), 0)
+        require_reach(duration, working)
+        if not 10 * math.sqrt(variance) * math.sqrt(duration) <= dtypes.largest(dtype):
+            raise ValueError(f"cov is too large for {dtype} over a time of {duration:g}")
+        if not 10 * math.sqrt(variance) <= dtypes.largest(working):
+            raise ValueError(f"cov is too large for {working}")
+    return Schedule(_paths.Plan.of(times, mixing, construction, working))
+
+
+def _schedule(dtype: Dtype, times: HostArray, cov: HostArray | None, construction: str) -> Schedule:
+    kind, arrays = (dtype, construction, cov is None), (times,) if cov is None else (times, cov)
+    if found := KEPT.find(kind, arrays):
+        return found
+    motions = 0 if cov is None else len(cov)
+    each_time = 8 * (len(times) + 1) if construction == "pca" else _BRIDGE_BYTES
+    size = (each_time + 4 * motions) * len(times) + 16 * motions**2
+    return KEPT.add(kind, arrays, functools.partial(_new_schedule, dtype, construction), size)
 
 
 def require_reach(duration: float, dtype: Dtype) -> None:
@@ -61,24 +105,25 @@ def require_reach(duration: float, dtype: Dtype) -> None:
         raise ValueError(f"over a time of {duration:g}, W would be too large for {dtype}")
 
 
-_BRIDGE = Transform(
-    reference=lambda z, schedule: _bridge.brownian_paths(z, schedule.bridge),
-    cuda="bridge",
+_PATHS = Transform(
+    reference=lambda z, schedule: _paths.paths(z, schedule.plan),
+    cuda="paths",
     compiled="bridge",
     in_place=False,
 )
 
 
 @factory
-def paths(dtype: object, steps: int, method: str) -> Distribution:
+def paths(dtype: object, normals: int, method: str, shape: Shape) -> Distribution:
+    """`normals` and `shape` are those of one path."""
     chosen = dtypes.one_of(dtype, dtypes.REAL)
     return Distribution(
         methods.for_normals(method, chosen, None),
         chosen,
-        _BRIDGE,
+        _PATHS,
         prepare=functools.partial(_schedule, chosen),
-        sample_shape=(steps,),
-        event_shape=(steps,),
+        sample_shape=(normals,),
+        event_shape=shape,
     )
 
 
@@ -86,9 +131,11 @@ class PathDraws(Draws):
     # fmt: off
     @overload
     def brownian_paths(self, times: Parameter, size: Size | None = None, *,
+                       cov: Parameter | None = None, construction: Construction = ...,
                        dtype: RealDtype = None, out: None = None) -> Array: ...
     @overload
     def brownian_paths(self, times: Parameter, size: Size | None = None, *,
+                       cov: Parameter | None = None, construction: Construction = ...,
                        dtype: RealDtype = None, out: Out) -> Out: ...
     # fmt: on
     @dynamo.untraced
@@ -97,21 +144,73 @@ class PathDraws(Draws):
         times: Parameter,
         size: Size | None = None,
         *,
+        cov: Parameter | None = None,
+        construction: Construction = "bridge",
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw Brownian motion at increasing times after 0, in shape `(*size, len(times))`.
+        """Draw Brownian motion at the given times, or several correlated motions.
 
-        The times may be spaced in any way. On a `Sobol`, there must be one for each dimension.
+        A path takes one normal for each motion and each time after 0. On a `Sobol`, each path uses
+        one point, so the sequence must have exactly that many dimensions.
 
+        Parameters
+        ----------
+        times : vector
+            Increasing times, spaced in any way. The first may be 0, where every motion is 0.
+            There can be at most 2^21 of them, divided by the number of motions.
+        size : int or tuple of ints, optional
+            The number of paths, or the shape of an array of them. A `Sobol` takes only one axis.
+        cov : array of shape (k, k), optional
+            The covariance of k motions over one unit of time, for k up to 1,024. It may be
+            singular. By default there is one standard motion.
+        construction : {"bridge", "pca"}
+            How normals become a path. Both give the same distribution. "bridge" draws the last time
+            first and then bisects. "pca" uses principal components, which is slower but usually
+            more accurate with Sobol points. It takes at most 1,024 times after 0.
+        dtype : float64 (the default), float32, float16 or bfloat16
+        out : array, optional
+            The array to fill. It sets the defaults of `size` and `dtype`.
+
+        Returns
+        -------
+        array of shape (*size, len(times)), or (*size, k, len(times)) if `cov` is given
+
+        Examples
+        --------
         >>> gpugauss.default_rng(42).brownian_paths([0.25, 0.5, 2], 5).shape
         (5, 3)
+        >>> cov = [[1, 0.5], [0.5, 2]]
+        >>> gpugauss.Sobol(2 * 3, 42).brownian_paths([0, 0.25, 0.5, 2], 1024, cov=cov).shape
+        (1024, 2, 4)
         """
-        grid: HostArray = self._drawer.on_host(times, "times")
-        if grid.ndim != 1 or not 0 < grid.size <= MOST_TIMES:
+        require_choice(construction, "construction", _CONSTRUCTIONS)
+        grid = self._drawer.on_host(times, "times", max_size=MAX_VALUES)
+        if grid.ndim != 1 or not grid.size:
             raise ValueError(
                 f"times must be a vector of 1 to 2^21 values, not of shape {grid.shape}"
             )
-        self._require_normals(grid.size, size, "times")
-        given, options = (grid.astype(np.float64).tobytes(),), (grid.size, self._vector_method)
+        grid = np.ascontiguousarray(grid, np.float64)
+        steps, matrix = len(grid) - (grid.item(0) == 0), None
+        if not steps:
+            raise ValueError("times must hold a time after 0")
+        if construction == "pca" and steps > MAX_COMPONENTS:
+            raise ValueError(
+                f"construction='pca' takes at most {MAX_COMPONENTS:,} times after 0, not"
+                f" {steps:,}; use construction='bridge'"
+            )
+        shape, normals = grid.shape, steps
+        counted = "times" if steps == len(grid) else "times after 0"
+        if cov is not None:
+            matrix = self._drawer.on_host(cov, "cov", max_size=MAX_COMPONENTS**2)
+            if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+                raise ValueError(
+                    f"cov must be one k × k matrix for k motions, not of shape {matrix.shape}"
+                )
+            shape, normals = (len(matrix), len(grid)), len(matrix) * steps
+            counted = f"normals in a path ({len(matrix):,} motions × {steps:,} {counted})"
+            if math.prod(shape) > MAX_VALUES:
+                raise ValueError(f"a path of shape {shape} is past the limit of 2^21 values")
+        self._require_normals(normals, counted, size, out, len(shape))
+        given, options = (grid, matrix, construction), (normals, self._vector_method, shape)
         return self._drawer.draw_any(paths, given, size, dtype, out, options)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -23,6 +24,8 @@ MAX_AXES = 32
 
 
 def checked_shape(size: Any) -> Shape:
+    if type(size) is int and 0 <= size <= MAX_ELEMENTS:
+        return (size,)
     try:
         given = size
         if type(size) is not tuple:
@@ -54,6 +57,24 @@ def _require_whole(value: object, name: str, ma: Any) -> None:
         raise TypeError(f"{name} is a masked array; fill its masked elements first")
     elif tensors.is_tensor(value):
         tensors.require_constant(value, name)
+
+
+def apparent_size(value: Any) -> int:
+    """Return the number of values in a nested sequence, going by the first item on each axis."""
+    count = 1
+    for _ in range(MAX_AXES):
+        if isinstance(value, (float, int, str, bytes, memoryview)):
+            return count
+        if type(value) is not list and not isinstance(value, Sequence):
+            break
+        count *= len(value[:MAX_ELEMENTS] if isinstance(value, range) else value)
+        value = value[0] if count else 0
+    return count * math.prod(getattr(value, "shape", ()))
+
+
+def require_size(size: int, name: str, maximum: int | None) -> None:
+    if maximum and size > maximum:
+        raise ValueError(f"{name} has more than {maximum:,} values, which is the limit")
 
 
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
@@ -150,7 +171,8 @@ def checked_parameters(
 ) -> Checked:
     """Return each parameter as a float or a Borrowed array, and the arrays' common shape."""
     if distribution.prepare:
-        return (distribution.prepare(*given),), None
+        prepared = distribution.prepare(*given)
+        return (prepared,), getattr(prepared, "shape", None)
     if distribution.is_complex:
         given = (*_complex_parts(given[0], backend), *given[1:])
     check = checked_numbers if are_plain(map(type, given)) else _checked
@@ -161,9 +183,7 @@ def draw_shape(
     rows: Shape, event_shape: Shape, common: Shape | None, size: object, out: Borrowed | None
 ) -> Shape:
     """Return the shape in elements: a batch's `rows`, then the size, given or implied."""
-    if type(size) is int and 0 <= size <= MAX_ELEMENTS:
-        shape = (*rows, size)
-    elif size is not None:
+    if size is not None:
         shape = rows + checked_shape(size)
     elif out:
         shape = rows + out.array.shape[len(rows) : out.array.ndim - len(event_shape)]

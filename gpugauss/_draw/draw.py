@@ -32,9 +32,20 @@ class Drawer(Generic[C]):
         self.backend = backend
         self.cursor = cursor
 
-    def on_host(self, value: object, name: str, complex_ok: bool = False) -> HostArray:
+    def on_host(
+        self, value: object, name: str, complex_ok: bool = False, *, max_size: int | None = None
+    ) -> HostArray:
         """Return a caller's numbers on the host, waiting for a copy if they are on a GPU."""
+        plain = value
+        if type(value) is list and len(value) <= 4096 and arguments.are_plain(map(type, value)):
+            plain = np.array(value)
+        if type(plain) is np.ndarray and plain.dtype.kind in "fi":  # These need no further checks.
+            arguments.require_size(plain.size, name, max_size)
+            return plain
+        if max_size:  # A long range would take minutes to convert.
+            arguments.require_size(arguments.apparent_size(value), name, max_size)
         borrowed = arguments.number_array(value, name, self.backend, complex_ok)
+        arguments.require_size(borrowed.array.size, name, max_size)
         if isinstance(array := borrowed.array, np.ndarray):
             return array
         with self.backend.session(None, [borrowed]):
@@ -84,6 +95,8 @@ class Drawer(Generic[C]):
                 if inputs:
                     parameters, is_first_out = self._operands(parameters, shape, array)
                     in_place = is_first_out and len(inputs) == 1 and distribution.transform.in_place
+                elif common is not None:  # a prepared batch
+                    parameters = (parameters[0].for_output(array),)
                 try:
                     self._fill(distribution, parameters, shape, array, in_place)
                 finally:  # A draw that was cut short has written too.

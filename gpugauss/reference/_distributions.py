@@ -71,24 +71,34 @@ def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None)
 def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> HostArray:
     """Return mean + factor @ z, for the vectors on z's last axis.
 
+    Means of shape `(..., d)` and factors of shape `(..., d, k)` broadcast to z's other axes.
+
     >>> multivariate_normal(np.array([[1.0, 1.0]]), [0, 10], [[1, 0], [1, 2]])
     array([[ 1., 13.]])
     """
     mean, factor = np.asarray(mean, z.dtype), np.asarray(factor, z.dtype)
-    if factor.shape != (*mean.shape, *z.shape[-1:]):
+    if not 2 <= factor.ndim <= z.ndim + 1 or factor.shape[-2:] != mean.shape[-1:] + z.shape[-1:]:
         raise ValueError(
             f"a factor of shape {factor.shape} does not take z {z.shape} to mean {mean.shape}"
         )
-    rows = z.reshape(-1, z.shape[-1])
-    if max(factor.shape) > ORDERED_SUM_LIMIT:
-        x = rows @ factor.T
-    else:
+    x: HostArray
+    d, k = factor.shape[-2:]
+    if max(d, k) <= ORDERED_SUM_LIMIT:
         # A matrix product rounds differently for different numbers of rows; this sum does not.
-        coordinates = np.ascontiguousarray(rows.T)
-        total = factor[:, :1] * coordinates[0]
-        for k in range(1, len(coordinates)):
-            total += factor[:, k, None] * coordinates[k]
-        x = total.T
-    x += mean
-    result: HostArray = x.reshape(*z.shape[:-1], len(mean))
+        # The vectors' own axes go first, so that NumPy's inner loops are the long ones.
+        axes = (-1, *range(z.ndim - 1))
+        coordinates = np.ascontiguousarray(z.transpose(axes))
+        columns = factor[(None,) * (z.ndim + 1 - factor.ndim)].transpose(-1, -2, *axes[1:])
+        total = columns[0] * coordinates[0]
+        for j in range(1, k):
+            total += columns[j] * coordinates[j]
+        x = np.empty((*z.shape[:-1], d), z.dtype)
+        means = mean[(None,) * (z.ndim - mean.ndim)]
+        np.add(total, means.transpose(axes), out=x.transpose(axes))
+        return x
+    if factor.size == d * k:
+        x = (z.reshape(-1, k) @ factor.reshape(d, k).T).reshape(*z.shape[:-1], d)
+    else:
+        x = np.matvec(factor, z)
+    result: HostArray = np.add(x, mean, out=x)
     return result

@@ -11,6 +11,7 @@ import math
 import numpy as np
 import pytest
 
+import gpugauss.generator
 import gpugauss.sobol
 from gpugauss._distributions import base, normal
 from gpugauss._draw.draw import Drawer
@@ -35,7 +36,10 @@ def _moments(dimension, normals):
 EXAMPLES = {
     "shifted": [((method,), None) for method in METHODS],
     "multivariate": [_moments(3, 2), _moments(2, 3), _moments(17, 17)],
-    "paths": [((5, "box-muller"), (np.array([0.1, 0.2, 0.5, 0.6, 1]).tobytes(),))],
+    "paths": [
+        ((5, "box-muller", (5,)), (np.array([0.1, 0.2, 0.5, 0.6, 1]), None, "bridge")),
+        ((4, "box-muller", (2, 3)), (np.array([0, 0.2, 1]), 0.3 + np.eye(2) / 2, "pca")),
+    ],
 }
 
 

@@ -1,11 +1,14 @@
 """The multivariate normal."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import linalg, stats
 
+import gpugauss
 from gpugauss._backends import second_pass
-from gpugauss._distributions import covariance, multivariate
+from gpugauss._distributions import covariance, moments
 from tests.helpers import (
     BOUND,
     assert_same,
@@ -21,6 +24,13 @@ def some_law(dimension):
     source = np.random.default_rng(dimension)
     mixed = source.normal(size=(dimension, 2 * dimension)) / np.sqrt(2 * dimension)
     return source.normal(size=dimension), mixed @ mixed.T
+
+
+def factored(cov):
+    """Return one matrix's default factor, and its faults."""
+    cov = np.asarray(cov)
+    factors, faults = covariance.factored(cov.astype(float)[None], covariance.epsilon(cov.dtype))
+    return factors[0], faults
 
 
 def smooth_kernel(points):
@@ -107,7 +117,7 @@ def test_the_law(machine, dimension):
 )
 def test_hard_covariances_are_reproduced(machine, cov):
     cov = np.asarray(cov)
-    factor, units = covariance.factored(cov).factor, np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
+    factor, units = factored(cov)[0], np.sqrt(np.outer(np.diag(cov), np.diag(cov)))
     assert (
         abs(factor @ factor.T - cov) <= (1e-6 if cov.dtype == "float32" else 1e-11) * units
     ).all()
@@ -129,8 +139,8 @@ def test_a_variance_changes_only_its_own_coordinate(machine):
 
 def test_the_factor_is_kept_until_the_covariance_changes(machine, monkeypatch):
     calls, factor = [], covariance.factored
-    monkeypatch.setattr(covariance, "factored", lambda cov: calls.append(1) or factor(cov))
-    multivariate._recent.clear()
+    monkeypatch.setattr(covariance, "factored", lambda *given: calls.append(1) or factor(*given))
+    monkeypatch.setattr(moments.KEPT, "entries", ())
     mean, cov = np.zeros(20), np.eye(20)
     first = host(machine.rng(9).multivariate_normal(mean, cov, 3))
     machine.rng(9).multivariate_normal(mean + 1, cov.copy(), 3)
@@ -161,13 +171,14 @@ def test_bad_laws(machine, mean, cov, match):
         rng.multivariate_normal(mean, cov)
 
 
-def posterior(seen, asked, dtype="float64", jitter=0):
+def posterior(seen, asked, dtype="float64", jitter=0, variance=1):
     """Return the covariance of a Gaussian process with an RBF kernel, given noise-free data."""
 
     def kernel(x, y):
-        return np.exp(-(np.subtract.outer(x, y) ** 2) / 2).astype(dtype)
+        return (variance * np.exp(-(np.subtract.outer(x, y) ** 2) / 2)).astype(dtype)
 
-    cross, known = kernel(seen, asked), kernel(seen, seen) + jitter * np.eye(len(seen), dtype=dtype)
+    cross, known = kernel(seen, asked), kernel(seen, seen)
+    known += variance * jitter * np.eye(len(seen), dtype=dtype)
     return kernel(asked, asked) - cross.T @ np.linalg.solve(known, cross)
 
 
@@ -183,11 +194,88 @@ def posterior(seen, asked, dtype="float64", jitter=0):
     ],
 )
 def test_covariances_that_only_rounding_spoils(machine, cov, error):
-    mean, found = np.arange(len(cov)), covariance.factored(np.asarray(cov))
-    assert found.fault and abs(found.factor @ found.factor.T - cov).max() <= error
+    mean, (factor, faults) = np.arange(len(cov)), factored(cov)
+    assert faults and abs(factor @ factor.T - cov).max() <= error
     z = reference_normals(1, 9 * len(cov)).reshape(9, -1)
     samples = machine.rng(1).multivariate_normal(mean, cov, 9)
-    assert_within(samples, mean + z @ found.factor.T, 1e-13)
+    assert_within(samples, mean + z @ factor.T, 1e-13)
+
+
+def is_accepted(cov, method=None):
+    try:
+        gpugauss.default_rng(1, device="cpu").multivariate_normal(
+            np.zeros(len(cov)), cov, method=method
+        )
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("variance", [1e-12, 1, 25, 1e4, 1e12])
+@pytest.mark.parametrize("method", [None, "cholesky", "eigh"])
+def test_a_posterior_is_sampled_in_any_units(dtype, variance, method):
+    source = np.random.default_rng(1)
+    for seen, asked in itertools.product((3, 5), (7, 20, 61)):
+        for points in np.linspace(0, seen - 1, asked), source.uniform(0, seen - 1, asked):
+            assert is_accepted(posterior(range(seen), points, dtype, 1e-6, variance), method)
+            assert is_accepted(posterior(range(seen), points, dtype) * variance, method)
+
+
+def test_no_verdict_depends_on_the_units():
+    source, verdicts = np.random.default_rng(2), []
+    for size, error, dtype in itertools.product((2, 9), 10.0 ** np.arange(-12, 0), ("f4", "f8")):
+        root, noise = source.normal(size=(size, size // 2)), source.normal(size=(size, size))
+        cov = (root @ root.T + error * (noise + noise.T)).astype(dtype)
+        (verdict,) = {is_accepted(cov * 2.0**power) for power in (-60, -10, 0, 5, 60)}
+        verdicts.append(verdict)
+    assert len(verdicts) / 2 < sum(verdicts) < len(verdicts)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("method", [None, "cholesky", "eigh"])
+@pytest.mark.parametrize(
+    "deviations", [(1, 1), (5, 5), (1e-6, 1e-6), (1, 10), (0.01, 1e4), (1, 1, 100), (1,) * 50]
+)
+def test_a_correlation_above_one_is_refused_in_any_units(dtype, method, deviations):
+    correlation = 0.3 + 0.7 * np.eye(len(deviations))
+    for value, is_valid in (1.01, False), (1, True):
+        correlation[0, 1] = correlation[1, 0] = value
+        cov = (correlation * np.outer(deviations, deviations)).astype(dtype)
+        assert is_accepted(cov, method) == is_valid
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("pairs", [[(0, 1), (2, 3)], [(0, 1), (0, 2), (1, 2)]])
+@pytest.mark.parametrize("deviations", [(1,) * 4 + (100,), (1,) * 49 + (1e4,), (1, 2, 3, 1, 500)])
+def test_several_wrong_entries_are_refused_beside_a_large_variance(dtype, pairs, deviations):
+    valid, units = 0.3 + 0.7 * np.eye(len(deviations)), np.outer(deviations, deviations)
+    too_high, lopsided, (rows, columns) = valid.copy(), valid.copy(), np.transpose(pairs)
+    too_high[rows, columns] = too_high[columns, rows] = 1.01
+    lopsided[rows, columns] = 0.32
+    for correlation, is_valid in (valid, True), (too_high, False), (lopsided, False):
+        assert is_accepted((correlation * units).astype(dtype)) == is_valid
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("variance", [1, 25])
+def test_posteriors_at_scattered_points_are_sampled(dtype, variance):
+    source = np.random.default_rng(1)
+    for seen, asked, _ in itertools.product((8, 20), (6, 12, 50), range(20)):
+        points = source.uniform(0, seen, asked)
+        assert is_accepted(posterior(range(seen), points, dtype, 1e-6, variance))
+
+
+@pytest.mark.parametrize("size", [3, 70])
+def test_the_last_four_factors_are_kept(monkeypatch, size):
+    calls, factor = [], covariance.factored
+    monkeypatch.setattr(covariance, "factored", lambda *given: calls.append(1) or factor(*given))
+    monkeypatch.setattr(moments.KEPT, "entries", ())
+    rng, counts = gpugauss.default_rng(1, device="cpu"), []
+    for first in 1, 2, 3, 4, 1, 2, 3, 4, 5, 1:
+        rng.multivariate_normal(np.zeros(size), np.diag([first] + [1.0] * (size - 1)))
+        counts.append(len(calls))
+    assert counts == [1, 2, 3, 4, 4, 4, 4, 4, 5, 6]
 
 
 def coarse_and_indefinite():
@@ -215,7 +303,7 @@ def test_faults_that_rounding_does_not_explain(machine, cov):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_singular_covariance_rounded_to_16_bits_is_sampled(dtype):
-    assert not covariance.factored(smooth_kernel(300).astype(dtype)).fault
+    assert not factored(smooth_kernel(300).astype(dtype))[1]
 
 
 def test_check_valid_and_tol(machine):
@@ -259,8 +347,12 @@ def test_a_factor_of_any_shape(machine, shape, dtype, spare):
 @pytest.mark.parametrize(
     ("options", "error", "match"),
     [
-        ({}, TypeError, "either cov or factor"),
-        ({"cov": np.eye(2), "factor": np.eye(2)}, TypeError, "either cov or factor"),
+        ({}, TypeError, "exactly one of cov, precision and factor"),
+        (
+            {"cov": np.eye(2), "factor": np.eye(2)},
+            TypeError,
+            "exactly one of cov, precision and factor",
+        ),
         ({"factor": np.ones((3, 2))}, ValueError, r"factor must have shape \(2, k\)"),
         ({"factor": np.ones((2, 0))}, ValueError, "factor must have shape"),
         ({"factor": [[1], [np.nan]]}, ValueError, "factor is not finite"),

@@ -166,14 +166,13 @@ class Gpu(Cuda):
         finally:  # An interrupt must not leave the copy running.
             cuda_stream.synchronize()
 
-    def affine_product(self, z: AnyArray, factor: AnyArray, mean: AnyArray, out: AnyArray) -> None:
-        """Write z @ factor.T + mean to `out`, by cuBLAS. `z` is a matrix; `out` has any shape."""
-        product = self._cupy.matmul(z, factor.T).reshape(out.shape)
-        if out.dtype == product.dtype:
-            self._cupy.add(product, mean, out=out)
+    def add(self, x: AnyArray, y: AnyArray, out: AnyArray) -> None:
+        """Write x + y to `out`, rounded once if it is narrower. This may overwrite `x`."""
+        if out.dtype == x.dtype:
+            self._cupy.add(x, y, out=out)
         else:
-            product += mean
-            out[...] = product
+            x += y
+            out[...] = x
 
     # CUDA streams
 

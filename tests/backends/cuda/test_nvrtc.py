@@ -8,7 +8,7 @@ import pytest
 import gpugauss
 from bench import in_kernel
 from bench.nvrtc import compile_for, local_bytes
-from gpugauss._backends.cuda import passes, variants
+from gpugauss._backends.cuda import gather, motion, passes, variants
 from gpugauss._backends.cuda.abi import (
     ADVANCE,
     BATCH_START,
@@ -84,10 +84,29 @@ def fills():
         yield dtype, normal.shifted(dtype), HOST_START, Layout(True)
 
 
+def gathers():
+    """Yield each method, dtype and type of index, with few and many axes."""
+    index_types = itertools.cycle(map(np.dtype, ["i8", "u1", "i4", "u8", "i1", "u2", "i2", "u4"]))
+    dtypes = [*REAL_DTYPES, "complex64", "complex128"]
+    kinds = [(dtype, "box-muller") for dtype in dtypes]
+    for dtype, method in kinds + list(itertools.product(dtypes[:2], METHODS[1:])):
+        distribution = normal.shifted(dtype, method, None)
+        for axes, has_arrays in (2, False), (5, True):
+            are_arrays = (has_arrays,) * len(distribution.names)
+            variant = gather.Variant(distribution, next(index_types), axes, are_arrays)
+            yield f"gather {method} {dtype}, {axes} axes", variant
+
+
 OURS = {
     **{name: variants.fill_kernel(*variant)[0] for name, *variant in fills()},
     **{action.name: variants.single_thread_kernel(action) for action in (ADVANCE, DERIVE_STREAMS)},
     **{f"bridge {real}": passes.bridge_source(np.dtype(real)) for real in ("f4", "f8")},
+    **{f"product {real}": passes.product_source(np.dtype(real)) for real in ("f4", "f8")},
+    **{name: gather.kernel_source(variant) for name, variant in gathers()},
+    **{
+        f"motion {dtype}, {axes} axes": motion.kernel_source(np.dtype(dtype), axes)
+        for dtype, axes in itertools.product(REAL_DTYPES, (0, 1, 4))
+    },
     **{f"reduce {dtype}": device.kernel_source(np.dtype(dtype)) for dtype in REAL_DTYPES},
 }
 # Users compile these, with the compiler's own options.

@@ -1,0 +1,87 @@
+"""Brownian paths of one motion, or of several correlated ones, at given times.
+
+The covariance of k motions at n times is the Kronecker product of a k × k matrix and an n × n one,
+so each has a small factor of its own. A path is `mixing @ z[order].T @ in_time.T`, where the bridge
+may stand for `in_time`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugauss._util.dtypes import Dtype, HostArray
+from gpugauss.reference import _bridge, _components
+
+
+class Plan(NamedTuple):
+    """How a path is made from its normals. The matrices are in the working precision."""
+
+    in_time: _bridge.Bridge | HostArray  # or a factor with a row for each time, 0 included
+    mixing: HostArray | None  # the principal components of the motions' covariance, if it has one
+    order: HostArray | None  # the normal for each component in time and each of `mixing`
+    starts_at_zero: bool
+
+    @classmethod
+    def of(
+        cls, times: HostArray, mixing: HostArray | None, construction: str, working: Dtype
+    ) -> "Plan":
+        starts_at_zero = bool(times[0] == 0)
+        later = times[int(starts_at_zero) :]
+        in_time: _bridge.Bridge | HostArray
+        if construction == "pca":
+            factor = _principal_components(later)
+            in_time = np.pad(factor, ((int(starts_at_zero), 0), (0, 0))).astype(working)
+        else:
+            in_time = _bridge.Bridge.of(later, working)
+        if mixing is None:
+            return cls(in_time, None, None, starts_at_zero)
+        if len(mixing) == 1:  # One motion takes its normals as it does with no covariance.
+            order = np.arange(len(later), dtype=np.uint32)[:, None]
+        elif isinstance(in_time, _bridge.Bridge):
+            order = _by_variance(_lengths(mixing), in_time.deviations(later))
+        else:
+            order = _by_variance(_lengths(mixing), _lengths(factor))
+        return cls(in_time, mixing.astype(working, order="C"), order, starts_at_zero)
+
+
+def _principal_components(times: HostArray) -> HostArray:
+    """Return those of min(s, t). They are summed from increments, so short steps stay accurate."""
+    steps = np.sqrt(np.diff(times, prepend=0))
+    cholesky = np.tri(len(times)) * steps
+    return np.cumsum(steps[:, None] * _components.rotation(cholesky[None])[0], axis=0)
+
+
+def _lengths(factor: HostArray) -> HostArray:
+    """Return the lengths of a factor's columns, in proportion. Rounding error counts as equal."""
+    lengths: HostArray = np.linalg.norm(factor / (abs(factor).max() or 1), axis=0)
+    return lengths.clip(_components.TIE * float(lengths.max()))
+
+
+def _by_variance(of_motions: HostArray, in_time: HostArray) -> HostArray:
+    """Number all pairs of components from the most variance to the least."""
+    ranking = _components.descending(np.outer(in_time, of_motions).ravel())
+    order = np.empty(len(ranking), np.uint32)
+    order[ranking] = np.arange(len(ranking))
+    return order.reshape(len(in_time), -1)
+
+
+# Each path below has a matrix product of its own, of a fixed shape. One product for all the paths
+# would round differently for different numbers of them.
+
+
+def mixed(z: HostArray, plan: Plan) -> HostArray:
+    """Turn each path's normals into a row of correlated ones for each motion, if there is a cov."""
+    if plan.mixing is None or plan.order is None:
+        return z
+    rows: HostArray = plan.mixing @ z.take(plan.order.T, axis=-1)
+    return rows
+
+
+def paths(z: HostArray, plan: Plan) -> HostArray:
+    """Return W for the normals on z's last axis, which becomes axes for any motions, and times."""
+    rows = mixed(z, plan)
+    if isinstance(plan.in_time, _bridge.Bridge):
+        return _bridge.brownian_paths(rows, plan.in_time)[..., 1 - plan.starts_at_zero :]
+    w: HostArray = (rows[..., None, :] if plan.mixing is None else rows) @ plan.in_time.T
+    w[..., : plan.starts_at_zero] = 0  # The product may give -0.
+    return w[..., 0, :] if plan.mixing is None else w
