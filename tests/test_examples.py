@@ -1,5 +1,6 @@
 """Each example against its known answer, which a slightly wrong model must miss."""
 
+import functools
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -75,6 +76,24 @@ def test_heston():
     for correlation, agrees in (heston.CORRELATION, True), (-0.4, False):
         price, error = heston.monte_carlo(200_000, 1, correlation)
         assert (abs(price - heston.closed_form()) < 3.3 * error) == agrees
+
+
+def test_heston_by_sobol_points(monkeypatch):
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[1] / "examples")
+    example = SimpleNamespace(**runpy.run_path(folder / "heston_sobol.py"))
+    for correlation, agrees in (-0.7, True), (-0.6, False):
+        price, error = example.monte_carlo(2**12, 1, correlation)
+        assert error < 0.015  # As many random paths have an error of 0.03.
+        assert (abs(price - example.heston.closed_form()) < 3.3 * error) == agrees
+
+
+def test_exchange(machine, monkeypatch):
+    monkeypatch.setattr(gpugauss, "Sobol", functools.partial(gpugauss.Sobol, device=machine.device))
+    exchange = runpy.run_path(Path(__file__).parents[1] / "examples/exchange.py")
+    assert exchange["closed_form"]() == pytest.approx(12.9523, abs=1e-4)
+    for correlation, agrees in (0.5, True), (0.495, False):
+        price, error = exchange["monte_carlo"](2**11, 1, correlation)
+        assert (abs(price - exchange["closed_form"]()) < 3.3 * error) == agrees
 
 
 def test_zeroth_order():
