@@ -28,6 +28,7 @@ GROUPS = (
     "in_torch",
     "family",
     "paths",
+    "motion",
     "scale",
     "quality",
     "commands",
@@ -59,6 +60,9 @@ def main(
         Path | None, typer.Option(help="Draw the plain fills to this picture.")
     ] = None,
     shrink: Annotated[int, typer.Option(help="Divide sizes by 2^SHRINK, as a trial.")] = 0,
+    rounds: Annotated[
+        int, typer.Option(min=0, help="On one core, take the best CPU time of ROUNDS turns.")
+    ] = 0,
 ) -> None:
     """Verify the output, then time the public API beside whichever peers are installed."""
     if unknown := set(groups or ()) - set(GROUPS):
@@ -67,7 +71,8 @@ def main(
     rows: list[dict[str, Any]] = []
     try:
         with tempfile.TemporaryDirectory() as folder:
-            setup = Setup(gpugauss.default_rng().device != "cpu", Path(folder), shrink)
+            has_gpu = gpugauss.default_rng().device != "cpu"
+            setup = Setup(has_gpu, Path(folder), shrink, rounds=rounds)
             rows.extend(measure(setup, groups or list(GROUPS), only))
     finally:  # A run that is cut short still shows what it has measured.
         races = [row for row in rows if "peers" in row]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,42 @@ def _array_multivariate(device: str, cov: HostArray, rows: int) -> Call:
     return call
 
 
+@peers.factory
+def _torch_batch(means: HostArray, covs: HostArray) -> Call:
+    torch = torch_on("cpu")
+    mean, cov = torch.tensor(means)[..., None], torch.tensor(covs)
+    return lambda: torch.baddbmm(mean, torch.linalg.cholesky(cov), torch.randn_like(mean))
+
+
+def _with_new_covariance(generator: Any, dimension: int) -> Call:
+    """Each call changes the matrix, so that no kept factor can serve it."""
+    mean, cov = np.zeros(dimension), 0.5 + 0.5 * np.eye(dimension)
+
+    def call() -> Any:
+        cov[np.diag_indices(dimension)] += 1e-6
+        return generator.multivariate_normal(mean, cov, method="cholesky")
+
+    return call
+
+
+def _factoring(setup: Setup) -> Iterator[Race]:
+    """These calls spend their time on the host's factorisations, whatever the device."""
+    roots = np.random.default_rng(1).normal(size=(setup.size(10_000), 4, 8))
+    dtype: Any
+    for dtype in "float32", "float64":
+        law = roots[..., 0].astype(dtype), (roots @ roots.mT).astype(dtype)
+        call = functools.partial(
+            rng("cpu").multivariate_normal, *law, method="cholesky", dtype=dtype
+        )
+        name = f"{len(roots):,} covariances of 4 × 4, {dtype}"
+        rivals = {"PyTorch": _torch_batch(*law)}
+        yield Race(name, "cpu", law[0].size, call, rivals, {"PyTorch": 1})
+    d = 1000 >> min(setup.shrink, 3)
+    rivals = {"NumPy": functools.partial(_with_new_covariance, np.random.default_rng(1), d)}
+    name = f"a new covariance of {d:,} × {d:,}, by Cholesky"
+    yield Race(name, "cpu", d, _with_new_covariance(rng("cpu"), d), rivals, {"NumPy": 1 / 1.2})
+
+
 def _truncated(device: str, count: int) -> Iterator[Race]:
     draw = functools.partial(rng(device).truncated_normal, size=count, dtype="float32")
     centre, tail = functools.partial(draw, low=-2, high=2), functools.partial(draw, low=9)
@@ -87,6 +124,8 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
     for device in setup.devices():
         count, on_gpu = setup.size(1 << 28 if device == "cuda" else 1 << 22), device == "cuda"
         yield from _truncated(device, count)
+        if not on_gpu:
+            yield from _factoring(setup)
 
         for dimension in 2, 3, 16, 100, 1024 >> min(setup.shrink, 3):
             cov, rows = 0.5 + 0.5 * np.eye(dimension), count // dimension

@@ -4,6 +4,7 @@ Each module has `cases(setup)`, which yields a `Race` or a `Limit` for each row 
 """
 
 import sys
+import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ class Setup:
     folder: Path  # for scratch files
     shrink: int = 0  # Sizes are divided by 2^shrink, to try the benchmark itself out.
     cpu: bool = True
+    rounds: int = 0  # If given, the calls of a CPU row take this many turns, and the best counts.
 
     def size(self, full: int) -> int:
         return max(full >> self.shrink, min(full, 4096))
@@ -84,19 +86,41 @@ def _rates(race: Race, call: Call, setup: Setup) -> dict[str, float]:
             release_device_memory()
 
 
+def _best_in_turns(race: Race, calls: Sequence[Call], rounds: int) -> list[dict[str, float]]:
+    """Time by this process's CPU time, which other programs on the machine disturb the least."""
+
+    def seconds(call: Call, repeats: int) -> float:
+        start = time.process_time()
+        for _ in range(repeats):
+            call()
+        return (time.process_time() - start) / repeats
+
+    for call in calls:
+        call()
+    counts = [int(0.003 / max(seconds(call, 1), 1e-6)) + 1 for call in calls]
+    turns = [list(map(seconds, calls, counts)) for _ in range(rounds)]
+    return [{"burst": race.samples / min(each)} for each in zip(*turns, strict=True)]
+
+
 def _fastest(peers: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> str | None:
     return max(names, key=lambda name: peers[name]["burst"], default=None)
 
 
 def run_race(race: Race, setup: Setup) -> dict[str, Any]:
+    takes_turns, calls = setup.rounds and race.device == "cpu", {}
     ours, peers, absent, failed = _rates(race, race.ours, setup), {}, {}, {}
     for name, factory in race.peers.items():
         try:
             peers[name] = _rates(race, factory(), setup)
+            if takes_turns:
+                calls[name] = factory()
         except Absent as reason:
             absent[name] = str(reason)
         except Exception:  # The run ends as a failure, but keeps its other figures.
             failed[name] = traceback.format_exc()
+    if takes_turns:
+        ours, *others = _best_in_turns(race, [race.ours, *calls.values()], setup.rounds)
+        peers = dict(zip(calls, others, strict=True))
     ratios = {name: ours["burst"] / rates["burst"] for name, rates in peers.items()}
     targets = []
     for prefix, least, rate in [*((*item, "burst") for item in race.targets.items()), *race.goals]:

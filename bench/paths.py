@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special, stats
 
 import gpugauss
-from bench import installed, memory, peers
+from bench import assets, installed, memory, peers
 from bench.harness import MEMSET, Limit, Race, Setup, rng
 from bench.installed import library, torch_on
 from gpugauss._cli.timing import Call
@@ -123,6 +123,7 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             step = _stepping(rng(device).brownian_motion(0, 1, size, dtype=dtype))
             rivals = {"BrownianTree": _tree(device, size, dtype)}
             yield Race(f"W(s, t), {dtype}", device, size, step, rivals, {"BrownianTree": 5})
+    yield from assets.cases(setup)
     if not setup.shrink:
         name = "an Asian call: Sobol's error, against plain paths'"
         yield Limit(name, setup.devices()[0], _error_share, 1 / 40, "×")

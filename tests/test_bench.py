@@ -22,6 +22,7 @@ from gpugauss._cli import timing
         ("in_numba", 2),
         ("family", 10),
         ("paths", 14),
+        ("motion", 7),
         ("scale", 8),
         ("quality", 3),
     ],
@@ -40,6 +41,19 @@ def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     assert [race["failed"] for race in races if race["failed"]] == []
     assert report.race_table(races).row_count == len(races)
     json.dumps(results)
+
+
+def test_calls_can_take_turns(monkeypatch, tmp_path):
+    clock, costs = [0.0], iter([9, 9, 9, 4, 2, 3])
+
+    def spend(seconds):
+        clock[0] += seconds
+
+    monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
+    monkeypatch.setattr(harness.time, "process_time", lambda: clock[0])
+    race = Race("row", "cpu", 12, lambda: spend(next(costs)), {"peer": lambda: lambda: spend(6)})
+    found = harness.run_race(race, Setup(False, tmp_path, rounds=3))
+    assert (found["ours"], found["ratio"]) == ({"burst": 6}, 3)
 
 
 def test_wrong_output_is_not_timed(monkeypatch):
@@ -73,7 +87,7 @@ def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, c
     assert "broken failed in cpu: row" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch", "paths"])
+@pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch", "paths", "motion"])
 def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
     if group == "in_torch":
         pytest.importorskip("torch")
