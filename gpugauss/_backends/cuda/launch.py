@@ -41,9 +41,12 @@ _ORIGIN_FIELDS = {
 
 
 def _origin(
-    job: Job, on_device: Callable[[MirroredArray], AnyArray]
+    job: Job, on_device: Callable[[MirroredArray], AnyArray], held: list[AnyArray]
 ) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
-    """Return the origin, its fields, the runs' length and number, and 1 if parity varies."""
+    """Return the origin, its fields, the runs' length and number, and 1 if parity varies.
+
+    Any array that the fields point to is added to `held`, which must last until the launch.
+    """
     origin, first, _ = job.span
     length, lattice = job.runs()
     if isinstance(origin, DevicePosition):
@@ -51,7 +54,8 @@ def _origin(
         return abi.DEVICE_START, (origin.address, kind, first), length, None, 1
     if isinstance(origin, Net):
         tables, digits = origin.digit_tables(first + length)
-        fields = on_device(tables).data.ptr, first, origin.dimensions, origin.digit_bits
+        held.append(on_device(tables))
+        fields = held[-1].data.ptr, first, origin.dimensions, origin.digit_bits
         return abi.net_start(digits), fields, length, None, 0
     assert not isinstance(origin, Picks)  # Those have a kernel of their own.
     runs, uneven = 1, 0
@@ -59,7 +63,8 @@ def _origin(
         runs *= extent
         uneven |= (length | step) & 1
     if isinstance(origin, Rows):
-        seeds = on_device(origin.seeds).data.ptr
+        held.append(on_device(origin.seeds))
+        seeds = held[-1].data.ptr
         return abi.BATCH_START, (origin.moved.packed, first, seeds), length, runs, uneven
     if lattice:
         axes = abi.packed_axes(*lattice)
@@ -121,7 +126,10 @@ class Launcher:
         return self.gpu.compile(text, "gpugauss_fill"), _packer(argument)
 
     def on_device(self, constant: MirroredArray) -> AnyArray:
-        """Return a copy made on the current CUDA stream, and so ready and freed in its order."""
+        """Return a copy made on the current CUDA stream, and so ready and freed in its order.
+
+        Hold it until its kernel is queued, since another thread may drop it from `constant`.
+        """
         where = (self.gpu, self.gpu.identity(self.gpu.current_stream()))
         copy = constant.copies.get(where)
         if copy is None:
@@ -215,7 +223,8 @@ class Launcher:
         distribution, span, parameters, shape, commit, in_place = job
         if distribution.event_shape:  # Such a kernel starts within its first pair.
             job = job._replace(span=span.rebased(distribution.method))
-        origin, start, length, runs, uneven = _origin(job, self.on_device)
+        held: list[AnyArray] = []
+        origin, start, length, runs, uneven = _origin(job, self.on_device, held)
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
         if distribution.event_shape:  # It counts values, and its parameter is part of the method.

@@ -85,10 +85,11 @@ def launch(launcher: Launcher, stream_tables: bytes, increment: Increment, out: 
     if length % vector or out.data.ptr % 16 or not out.flags.c_contiguous:
         steps = geometry.element_steps((out.dtype, out.shape, out.strides), out.itemsize)
         extents, strides = zip(*(merged(out.shape, steps) or [(1, 0)]), strict=True)
+    roots = launcher.on_device(increment.roots)
     argument = _argument(out.dtype, len(strides)).pack(
         tables=launcher.tables,
         stream_tables=stream_tables,
-        roots=launcher.on_device(increment.roots).data.ptr,
+        roots=roots.data.ptr,
         rows=rows,
         length=length,
         start_total=_address(increment.start.total),
