@@ -9,14 +9,14 @@ import subprocess
 import tempfile
 
 from bench.nvrtc import compile_for
-from gpugauss._backends.cuda import variants
+from gpugauss._backends.cuda import motion, variants
 from gpugauss._backends.cuda.abi import (
     HOST_START,
 )
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
 from gpugauss._backends.cuda.variants import Layout
 from gpugauss._distributions import normal
-from gpugauss._util.dtypes import FLOAT32
+from gpugauss._util.dtypes import FLOAT32, FLOAT64
 
 _NORMAL = normal.shifted("float32")
 VARIANTS = {
@@ -65,13 +65,20 @@ def _shortest_pass(code: list[str], start: int, end: int) -> list[str]:
     return []
 
 
+def _loops(source: str) -> list[list[str]]:
+    code = instructions(source)
+    branches = [(_target(line), end) for end, line in enumerate(code)]
+    return [_shortest_pass(code, start, end) for start, end in branches if start and start < end]
+
+
 def main() -> None:
     for name, (distribution, layout) in VARIANTS.items():
-        code = instructions(variants.fill_kernel(distribution, HOST_START, layout)[0])
-        loops = [(_target(line), end) for end, line in enumerate(code)]
-        passes = [_shortest_pass(code, start, end) for start, end in loops if start and start < end]
+        passes = _loops(variants.fill_kernel(distribution, HOST_START, layout)[0])
         vectors, length = max((sum("STG.E.128" in line for line in p), len(p)) for p in passes)
         print(f"{name:36}{length / vectors / variants.vector_length(distribution):6.1f} a sample")
+    for dtype in FLOAT32, FLOAT64:  # A round of its longest loop adds two terms to 16 bytes.
+        length = max(map(len, _loops(motion.kernel_source(dtype, 0))))
+        print(f"{f'Brownian motion, {dtype}':36}{length / (32 // dtype.itemsize):6.1f} a sample")
 
 
 if __name__ == "__main__":
