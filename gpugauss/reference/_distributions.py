@@ -92,9 +92,11 @@ def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> Hos
         total = columns[0] * coordinates[0]
         for j in range(1, k):
             total += columns[j] * coordinates[j]
-        x = np.empty((*z.shape[:-1], d), z.dtype)
-        means = mean[(None,) * (z.ndim - mean.ndim)]
-        np.add(total, means.transpose(axes), out=x.transpose(axes))
+        if d < 8:  # A later copy of such short vectors would be slow, so put them in C order now.
+            x = np.empty((*z.shape[:-1], d), z.dtype)
+        else:
+            x = total.transpose(*range(1, z.ndim), 0)
+        np.add(total, mean[(None,) * (z.ndim - mean.ndim)].transpose(axes), out=x.transpose(axes))
         return x
     if factor.size == d * k:
         x = (z.reshape(-1, k) @ factor.reshape(d, k).T).reshape(*z.shape[:-1], d)
