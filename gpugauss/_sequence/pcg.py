@@ -72,12 +72,22 @@ class PcgState:
 SUMS = PcgState(0, 1)
 
 
-@functools.cache
+# Compiled code holds these by address, so none may ever be replaced. `functools.cache` would
+# replace one if two threads made it at once.
+_tables: dict[tuple[int, int], NDArray[np.uint64]] = {}
+
+
 def jump_table(unit: int, digits: int) -> NDArray[np.uint64]:
     """Return g and a^m for every base-1024 digit of a jump of m units: the kernels' JumpDigit.
 
     The axes are the digit's place, (g, a^m), the digit's value, and (low, high) 64 bits.
     """
+    if (unit, digits) not in _tables:
+        _tables.setdefault((unit, digits), _new_table(unit, digits))
+    return _tables[unit, digits]
+
+
+def _new_table(unit: int, digits: int) -> NDArray[np.uint64]:
     entries = []
     for place in range(digits):
         unit_power, unit_total = leap(unit << (DIGIT_BITS * place))
