@@ -60,6 +60,11 @@ def _levels(resolution: Time | None, duration: float) -> int:
         return _motion.DEFAULT_LEVELS
     if (length := _time(resolution, "resolution")) <= 0:
         raise ValueError(f"resolution must be positive, not {length}")
+    if length > duration * (1 + 1e-6):
+        raise ValueError(
+            f"resolution is a length of time, and must be at most the interval's {duration:g},"
+            f" not {length:g}; for n levels, pass (t1 - t0) / 2**n"
+        )
     # The margin keeps a rounded duration / 2**n from asking for n + 1 levels.
     levels = max(math.ceil(math.log2(duration) - math.log2(length) - 1e-6), 0)
     if levels > _motion.MAX_LEVELS:

@@ -29,8 +29,9 @@ _METHOD = "inverse-cdf"  # It takes one word a sample, and keeps their order.
 _ONE_POINT = (
     "its points are not independent, so all the normals of one scenario must come from one point."
     " For n scenarios of k motions, call Sobol(k * len(times)).brownian_paths(times, n, cov=cov),"
-    " with cov=numpy.eye(k) if they are independent. For k vectors of length d, call"
-    " Sobol(k * d).multivariate_normal(mean, cov, n), with their joint mean and covariance"
+    " not counting a time of 0, and with cov=numpy.eye(k) if they are independent. For k vectors of"
+    " length d, call Sobol(k * d).multivariate_normal(mean, cov, n), with their joint mean and"
+    " covariance"
 )
 
 

@@ -40,6 +40,7 @@ from tests.helpers import (
         (lambda g: g.brownian_motion(0, np.True_), TypeError, "t1 must be one real number"),
         (lambda g: g.brownian_motion(0, 1, -1), ValueError, "size must not be negative"),
         (lambda g: g.brownian_motion(0, 1, resolution=0), ValueError, "must be positive"),
+        (lambda g: g.brownian_motion(0, 1, resolution=24), ValueError, "is a length of time"),
         (lambda g: g.brownian_motion(0, 1, resolution=-1), ValueError, "must be positive"),
         (lambda g: g.brownian_motion(0, 1, resolution=np.nan), ValueError, "must be finite"),
         (lambda g: g.brownian_motion(0, 1, resolution="1"), TypeError, "resolution must be one"),
@@ -92,7 +93,7 @@ def by_bisection(streams, time, levels, dtype, count=9):
 
 
 @pytest.mark.parametrize("dtype", BOUND)
-@pytest.mark.parametrize(("resolution", "levels"), [(None, 40), (4 / 2**52, 52), (0.6, 3), (9, 0)])
+@pytest.mark.parametrize(("resolution", "levels"), [(None, 40), (4 / 2**52, 52), (0.6, 3), (4, 0)])
 def test_a_motion_follows_the_definition(machine, dtype, resolution, levels):
     motion = machine.rng(3).brownian_motion(1, 5, 9, dtype=dtype, resolution=resolution)
     exact = functools.partial(by_bisection, machine.rng(3).streams(), levels=levels, dtype=dtype)

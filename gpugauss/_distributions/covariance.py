@@ -21,6 +21,7 @@ _NARROW_SHARE = 1e-5  # the same in float32 and narrower types
 _SHARE = 1e-3  # of a variance: the most that rounding explains in any type
 _CORRELATION_LIMIT = 5e-3  # the same for correlations, in float32 and narrower types
 _SWAMPED = -0.025  # an eigenvalue of the correlations. A correlation of 1.01 gives -0.01.
+_CONTRADICTED = -0.05  # the same, for correlations that are all within [-1, 1]
 _ALIKE = 30  # Errors within this factor of each other are taken to have one cause.
 
 
@@ -104,12 +105,23 @@ def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -
     distance, largest = max(-values[0], skews.max()), variances.max()
     if largest <= 0 or distance > _SHARE * largest:
         return False
-    # Rounding scatters eigenvalues to both sides of 0. Wrong correlations only push some below it.
-    alike = values[(distance / _ALIKE <= abs(values)) & (values <= 3 * distance)]
-    if np.count_nonzero(alike < 0) > 1 and alike[-1] > 0:
-        return True
     deviations, correlation = _correlations(cov)
     is_float64 = eps < _FLOAT64_SHARE
+    # Rounding scatters eigenvalues to both sides of 0. So do several wrong entries in small units,
+    # but those leave the variables with large variances valid.
+    alike = values[(distance / _ALIKE <= abs(values)) & (values <= 3 * distance)]
+    is_scattered = np.count_nonzero(alike < 0) > 1 and alike[-1] > 0
+    is_large = variances >= distance / _CORRELATION_LIMIT
+    among = cov[np.ix_(is_large, is_large)]
+    error = max(-np.linalg.eigvalsh(among + among.T)[0], abs(among - among.T).max()) / 2
+    if is_scattered and error >= distance / _ALIKE:
+        return True
+    # Correlations that are each possible, and only contradict each other, come from no rounding.
+    is_plausible = variances.min() > 0 and abs(correlation).max() <= 1 + _tolerance(eps)
+    if is_plausible and lowest < _CONTRADICTED and skews.max() < distance / _ALIKE:
+        return False
+    if is_scattered and distance <= (_FLOAT64_SHARE if is_float64 else _NARROW_SHARE) * largest:
+        return True
     limit = _SHARE / 100 if is_float64 else _CORRELATION_LIMIT
     # Its errors have one size, so they also show between variables that they do no harm to.
     harmless = limit * np.outer(deviations, deviations)
@@ -117,14 +129,15 @@ def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -
     # It leaves nothing but errors in the row of a variable that has been observed.
     reach = abs(cov).max(axis=1)
     is_lost = (reach <= _ALIKE * distance) & (cov[variances.argmax()] != 0)
-    is_lost = (is_lost & (reach <= _ALIKE**2 * variances)) | ((variances <= 0) & (reach > 0))
+    is_lost &= reach <= _ALIKE**2 * variances
+    is_lost |= (variances <= 0) & (cov - np.diag(variances)).any(axis=1)
     if (is_lost.any() or is_echoed) and (not is_float64 or distance <= _FLOAT64_SHARE * largest):
         return True
     # In few digits, it swamps the variance of a variable that is near an observed one.
     if not is_float64 and lowest < _SWAMPED and eps / _ALIKE <= distance / largest <= _NARROW_SHARE:
         return True
     error = max(-lowest, abs(correlation - correlation.T).max() / 2)
-    return bool(error <= limit and not is_lost.any())
+    return bool(error <= limit and not is_lost.any() and variances.min() >= 0)
 
 
 def _nearest(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Fault]:

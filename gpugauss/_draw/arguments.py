@@ -199,5 +199,7 @@ def draw_shape(
     if common and common != shape:
         pairs = zip(reversed(common), reversed(shape), strict=False)
         if len(common) > len(shape) or any(given not in (1, full) for given, full in pairs):
-            raise ValueError(f"parameters of shape {common} do not broadcast to size {shape}")
+            fault = f"parameters of shape {common} do not broadcast to size {shape}"
+            advice = f"; size must end with the batch's shape, as {shape + common} does"
+            raise ValueError(fault + advice * bool(event_shape))
     return shape

@@ -258,6 +258,19 @@ def test_several_wrong_entries_are_refused_beside_a_large_variance(dtype, pairs,
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("deviation", [40, 100, 1000])
+def test_contradictory_correlations_are_refused_beside_a_large_variance(dtype, deviation):
+    source = np.random.default_rng(0)
+    for size, coupling in itertools.product((7, 10, 30), (0, 0.1)):
+        upper = np.triu(source.uniform(-0.9, 0.9, (size, size)), 1)
+        upper[0] *= coupling
+        correlation, units = upper + upper.T + np.eye(size), np.r_[deviation, np.ones(size - 1)]
+        assert np.linalg.eigvalsh(correlation)[0] < -0.1
+        assert not is_accepted((correlation * np.outer(units, units)).astype(dtype))
+    assert not is_accepted(np.diag([1e4, 1, 1, -1, -1]).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("variance", [1, 25])
 def test_posteriors_at_scattered_points_are_sampled(dtype, variance):
     source = np.random.default_rng(1)

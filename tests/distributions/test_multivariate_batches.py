@@ -146,7 +146,7 @@ def test_a_batch_warns_once():
     ("means", "covs", "size", "match"),
     [
         ((3,), (4,), None, r"mean \(3,\) and cov \(4,\) do not broadcast"),
-        ((3,), (), 100, r"shape \(3,\) do not broadcast to size \(100,\)"),
+        ((3,), (), 100, r"shape \(3,\) do not broadcast to size \(100,\).*as \(100, 3\) does"),
         ((), (3,), (3, 100), r"do not broadcast to size \(3, 100\)"),
         ((), (3,), (), r"do not broadcast to size \(\)"),
     ],
