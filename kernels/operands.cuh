@@ -194,7 +194,9 @@ struct Dense {
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       const auto& at = values.at;
-      if constexpr (sizeof(T) == 2) words[i] = rounded_pair(T{}, at[2 * i], at[2 * i + 1]);
+      if constexpr (sizeof(T) == 1)
+        words[i] = at[4 * i] | at[4 * i + 1] << 8 | at[4 * i + 2] << 16 | at[4 * i + 3] << 24;
+      else if constexpr (sizeof(T) == 2) words[i] = rounded_pair(T{}, at[2 * i], at[2 * i + 1]);
       else if constexpr (sizeof(T) == 4) words[i] = __float_as_uint(at[i]);
       else words[i] = i % 2 ? split(at[i / 2]).hi : split(at[i / 2]).lo;
     }

@@ -12,6 +12,8 @@ namespace gpugauss {
 GPUGAUSS_INLINE float times(float x, float y) { return __fmul_rn(x, y); }
 GPUGAUSS_INLINE double times(double x, double y) { return __dmul_rn(x, y); }
 
+GPUGAUSS_INLINE Word split(i64 x) { return split((u64)x); }
+
 GPUGAUSS_INLINE double fast_log2(double x) { return log2(x); }
 GPUGAUSS_INLINE double fast_sqrt(double x) { return sqrt(x); }
 GPUGAUSS_INLINE float fast_exp(float x) { return __expf(x); }

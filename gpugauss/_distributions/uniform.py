@@ -63,7 +63,7 @@ def interval(dtype: object) -> Distribution:
     transform = Transform(
         reference=functools.partial(reference.uniform, dtype=chosen),
         cuda=CudaStruct("uniform.cuh", "UniformRange"),
-        compiled=None,
+        compiled="uniform",
         in_place=False,
     )
     return Distribution(UNIFORM[working], chosen, transform, names, rules, exact=names)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba.core import cgutils
 
-I16, I32, I64, I128 = (ir.IntType(bits) for bits in (16, 32, 64, 128))
+I8, I16, I32, I64, I128 = (ir.IntType(bits) for bits in (8, 16, 32, 64, 128))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 
 Operand: TypeAlias = "Lanes | float"
@@ -107,6 +107,15 @@ class Lanes:
     def fma(self, factor: Operand, term: Operand) -> "Lanes":
         """Return self * factor + term, fused if the processor can."""
         return self._call("fmuladd", factor, term)
+
+    def high_product(self, factor: Operand, term: Operand) -> "Lanes":
+        """Return the high 64 bits of self * factor + term, for 64-bit integers."""
+        (x0, x1), (y0, y1), (t0, t1) = (
+            (whole & 0xFFFFFFFF, whole >> 32) for whole in map(self.like, (self, factor, term))
+        )
+        # Vectors multiply only 32 bits by 32 into 64, and no sum here can overflow.
+        middle = x1 * y0 + ((x0 * y0 + t0) >> 32) + t1
+        return x1 * y1 + (middle >> 32) + ((x0 * y1 + (middle & 0xFFFFFFFF)) >> 32)
 
     def long_polynomial(self, coefficients: Sequence[float]) -> "Lanes":
         """The odd and the even powers are summed apart, which halves the wait."""

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from gpugauss._backends.cpu.compiled import machine, methods, pcg, transforms
-from gpugauss._backends.cpu.compiled.lanes import F16, F32, F64, I16, I32, I64, Lanes
+from gpugauss._backends.cpu.compiled.lanes import F16, F32, F64, I8, I16, I32, I64, Lanes
 from gpugauss._backends.cpu.compiled.machine import ADDRESS, FEATURES
 from gpugauss._util.dtypes import HostArray
 
@@ -22,6 +22,9 @@ STEP = 32 if "avx512dq" in FEATURES else 16
 ARGUMENTS = (ADDRESS, types.int64, ADDRESS, types.int64, ADDRESS, types.int64)
 _C_LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(ARGUMENTS))
 
+# These transforms are so short that making the words is most of the work.
+_LIGHT = ("plain", "uniform", "bernoulli", "integers")
+
 
 class Variant(NamedTuple):
     method: str  # a function of `methods`, or "raw"
@@ -32,7 +35,12 @@ class Variant(NamedTuple):
 
     @property
     def real(self) -> Any:
-        return F64 if self.dtype in ("float64", "uint64") else F32
+        return F64 if self.dtype in ("float64", "uint64", "int64") else F32
+
+    @property
+    def parameter(self) -> Any:
+        """The type of the parameters. A Bernoulli threshold needs 53 bits in every dtype."""
+        return F64 if self.transform == "bernoulli" else self.real
 
     @property
     def words(self) -> int:
@@ -41,6 +49,10 @@ class Variant(NamedTuple):
 
 
 def _narrowed(x: Lanes, dtype: str) -> Lanes:
+    if dtype == "bool":
+        return x.convert("zext", I8)
+    if x.bits == 1:  # A condition is stored as 0 or 1.
+        x = x.convert("uitofp", F64 if dtype == "float64" else F32)
     if dtype == "float16":
         return x.convert("fptrunc", F16)
     if dtype != "bfloat16":
@@ -80,7 +92,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
     def given(lanes: int, first: Any) -> list[Lanes]:
         places = (builder.add(first, I64(k)) for k in range(listed))
         found = [Lanes.load(builder, parameters, F64, lanes, place) for place in places]
-        return [x if variant.real == F64 else x.convert("fptrunc", F32) for x in found]
+        return [x if variant.parameter == F64 else x.convert("fptrunc", F32) for x in found]
 
     fixed = given(1, I64(0))
 
@@ -90,7 +102,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
 
     def from_state() -> None:
         # Words are made two steps ahead, so that making them and using them overlap.
-        is_light = variant.method in ("raw", "uniform") and variant.transform == "plain"
+        is_light = variant.method in ("raw", "uniform") and variant.transform in _LIGHT
         in_lanes = "avx512dq" in FEATURES or (is_light and "avx2" in FEATURES)
         source = (pcg.Parallel if in_lanes else pcg.Serial)(builder, start)
         ahead = cgutils.alloca_once(builder, I64, size=2 * count)

@@ -64,16 +64,25 @@ def _minus_two_log(exponent: Lanes, gap: Lanes) -> Lanes:
     return s.fma((s * s).polynomial(fitted.ARCTANH_64), exponent * _MINUS_TWO_LN_2)
 
 
+def _minus_two_log_unit(words: Lanes, real: Any, low_bits: int = 32) -> Lanes:
+    """Return -2 ln u, for u = (w + 1/2) / 2^64."""
+    top, nearer = _folded(words, real, low_bits)
+    exponent, gap = _split(nearer)
+    is_high = top.top_bit()  # Then 1 - u is at hand with all its digits.
+    return _minus_two_log(exponent.where(is_high, 0), gap.where(is_high, nearer))
+
+
+def exponential(words: Lanes, real: Any) -> Lanes:
+    return _minus_two_log_unit(words, real) * 0.5
+
+
 def box_muller(words: Lanes, real: Any) -> Lanes:
     sine: tuple[float, ...]
     if real == F32:
         turn, digits, sine = words.view(I32).unzipped()[0] << 9, 21, fitted.SINE_32
     else:
         (words, turn), digits, sine = words.unzipped(), 52, fitted.SINE_64
-    top, nearer = _folded(words, real, low_bits=9)
-    exponent, gap = _split(nearer)
-    is_high = top.top_bit()  # Then 1 - u is at hand with all its digits.
-    radius = _minus_two_log(exponent.where(is_high, 0), gap.where(is_high, nearer)).sqrt()
+    radius = _minus_two_log_unit(words, real, low_bits=9).sqrt()
 
     # The angle to the x axis, in quarter turns. Both it and its complement are exact and not zero,
     # so each sample keeps its digits near an axis.
