@@ -63,10 +63,24 @@ def _request(
     return distribution, shape, math.prod(shape) * distribution.samples_per_element, writer
 
 
+@functools.lru_cache(maxsize=1024)
+def real_writer(
+    backend: Backend, make: Factory, dtype: object, numbers: tuple[float, ...], in_place: bool
+) -> Writer | None:
+    """Return the writer for a real dtype in one look-up. In place, `numbers` lacks the first."""
+    try:
+        distribution, _, each, writer = _request(backend, make, 1, dtype)
+        if numbers:
+            writer = _writer(backend, distribution, numbers, in_place)
+    except (TypeError, ValueError, OverflowError):  # The general path names the fault.
+        return None
+    return writer if each == 1 else None
+
+
 def forget() -> None:
     """Have each back end choose its writers anew."""
-    _writer.cache_clear()
-    _request.cache_clear()
+    for cached in _writer, _request, real_writer:
+        cached.cache_clear()
 
 
 def fill_tensors(

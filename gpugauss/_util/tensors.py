@@ -14,27 +14,32 @@ def is_tensor(array: object) -> bool:
 
 def _reach(tensor: Any) -> int:
     """Return the bytes from the first element to the end of the last."""
-    if 0 in tensor.shape:
-        return 0
+    if tensor.is_contiguous():  # An empty tensor is.
+        return int(tensor.nbytes)
     axes = zip(tensor.shape, tensor.stride(), strict=True)
     return int(tensor.itemsize * (1 + sum((extent - 1) * stride for extent, stride in axes)))
 
 
-def _has_memory(tensor: Any, reach: int) -> bool:
-    """A DTensor, a fake tensor or one with freed storage has a shape, and an address near 0."""
-    try:
-        storage = tensor.untyped_storage()
-        if storage.device != tensor.device:
-            return False
-        start = storage.data_ptr()
-    except RuntimeError:  # PyTorch knows that there is none, as under vmap.
-        return False
-    return not reach or (start != 0 and tensor.data_ptr() + reach <= start + storage.nbytes())
+def shares_memory(inputs: list[Any], outs: list[Any]) -> bool:
+    """Return whether the address range of any of `outs` meets that of another tensor here."""
+    ranges = sorted(
+        (tensor.get_device(), tensor.data_ptr(), _reach(tensor), is_out)
+        for is_out, tensors in enumerate((inputs, outs))
+        for tensor in tensors
+        if tensor.numel() and not tensor.is_meta
+    )
+    ends: dict[tuple[int, int], int] = {}  # the furthest so far, by device and by kind
+    for device, start, reach, is_out in ranges:
+        if start < ends.get((device, 1), 0) or (is_out and start < ends.get((device, 0), 0)):
+            return True
+        ends[device, is_out] = max(start + reach, ends.get((device, is_out), 0))
+    return False
 
 
 def require_plain(tensor: Any, name: str) -> bool:
     """Raise unless a tensor's values are simply those in its memory. Return if it is contiguous."""
-    is_strided = tensor.layout is sys.modules["torch"].strided and not tensor.is_nested
+    torch = sys.modules["torch"]
+    is_strided = tensor.layout is torch.strided and not tensor.is_nested
     if not (is_strided and (tensor.is_cpu or tensor.is_cuda)):
         layout = "a nested one" if tensor.is_nested else tensor.layout
         raise TypeError(
@@ -44,7 +49,16 @@ def require_plain(tensor: Any, name: str) -> bool:
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"{name} is a lazily conjugated or negated tensor; resolve it first")
     is_contiguous: bool = tensor.is_contiguous()
-    if not _has_memory(tensor, tensor.nbytes if is_contiguous else _reach(tensor)):
+    reach = tensor.nbytes if is_contiguous else _reach(tensor)
+    try:  # A DTensor, a fake tensor or one with freed storage has a shape, and an address near 0.
+        storage = tensor.untyped_storage()
+        has_memory = type(tensor) is torch.Tensor or storage.device == tensor.device
+        start = has_memory and storage.data_ptr()
+    except RuntimeError:  # PyTorch knows that there is none, as under vmap.
+        has_memory = False
+    if has_memory and reach:
+        has_memory = start != 0 and tensor.data_ptr() + reach <= start + storage.nbytes()
+    if not has_memory:
         raise ValueError(
             f"{name} is a {type(tensor).__name__} with no memory of its own for its elements: it is"
             " fake, its storage was freed, or it wraps others (for a DTensor, pass to_local())"
@@ -82,9 +96,10 @@ def has_tangent(value: object) -> bool:
 
 def require_writable(tensor: Any) -> None:
     refuse_tracing()
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError("out requires grad; fill it under torch.no_grad()")
-    if has_tangent(tensor):
+    if torch.autograd.forward_ad._current_level >= 0 and has_tangent(tensor):  # It saves a call.
         raise ValueError("out is a dual tensor, and would keep its old tangent; fill a new tensor")
 
 

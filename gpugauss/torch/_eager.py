@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from gpugauss._backends import devices
 from gpugauss._backends.protocol import Backend
-from gpugauss._distributions import normal, truncated
+from gpugauss._distributions import lognormal, normal, samplers, truncated, uniform
 from gpugauss._distributions.base import Factory
 from gpugauss._draw import arguments, arrays, quick
 from gpugauss._draw.draw import Drawer
@@ -19,11 +19,17 @@ from gpugauss._util import dynamo
 from gpugauss._util import tensors as checks
 from gpugauss.batch import BatchGenerator
 from gpugauss.generator import Generator
-from gpugauss.torch import _keys, _pages, _shards
-from gpugauss.torch._keys import AnyGenerator, KeyCursor, RowsCursor
+from gpugauss.torch import _keys, _pages, _private, _shards
+from gpugauss.torch._cursors import KeyCursor, RowsCursor
+from gpugauss.torch._keys import Key
+from gpugauss.torch._private import dispatch_modes, function_modes, is_jit_tracing, is_transformed
 
-Parameters = tuple[float, ...]
+AnyGenerator: TypeAlias = "torch.Generator | Sequence[torch.Generator] | Generator | BatchGenerator"
+Parameters = tuple[Any, ...]
+Step = tuple[str, Parameters]  # one of OPERATIONS, with its parameters
 PLAIN = (torch.Tensor, torch.nn.Parameter)
+_OUR_GENERATORS = (Generator, BatchGenerator)
+IS_ROCM = torch.version.hip is not None  # Its tensors say that they are CUDA's.
 
 
 class Operation(NamedTuple):
@@ -32,10 +38,18 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = {
-    "randn": Operation(normal.standard),
+    "randn": Operation(normal.standard),  # for a new tensor, which needs fewer checks
+    "standard_normal_": Operation(normal.standard),
     "normal_": Operation(normal.shifted),
     "trunc_normal_": Operation(truncated.truncated),
     "add_noise_": Operation(normal.signed, adds=True),
+    "uniform_": Operation(uniform.interval),
+    "log_normal_": Operation(lognormal.lognormal),
+    "exponential_": Operation(samplers.exponential),
+    "bernoulli_": Operation(samplers.bernoulli),
+    "words_": Operation(samplers.signed_words),
+    "integers_": Operation(samplers.integers),
+    "carried_integers_": Operation(samplers.integers, adds=True),
 }
 
 
@@ -44,42 +58,58 @@ def _backend(index: int) -> Backend:
     return devices.backend("cpu" if index < 0 else f"cuda:{index}")
 
 
+def _is_native(tensor: Any) -> Any:
+    """Return whether a back end can write to this tensor. Others get their values from the CPU."""
+    return tensor.is_cpu or (tensor.is_cuda and not IS_ROCM)
+
+
+def new(size: Sequence[int], **options: Any) -> Any:
+    _pages.prefer_huge(tensor := torch.empty(size, **options))
+    return tensor
+
+
 def require_floating(dtype: torch.dtype) -> None:
     if not (dtype.is_floating_point or dtype.is_complex):
         raise TypeError(f"dtype must be a floating or complex one, not {dtype}")
 
 
+def refuse_vmap() -> None:
+    raise RuntimeError("vmap would give each element the same noise; draw it outside vmap")
+
+
 def refuse_repeats() -> None:
-    functorch = torch._C._functorch
-    for level in functorch.get_interpreter_stack() or ():
-        if level.key() == functorch.TransformType.Vmap:
-            raise RuntimeError("vmap would give each element the same noise; draw it outside vmap")
-    if torch._C._is_tracing():
+    if any(level.key() == _private.VMAP for level in _private.transforms() or ()):
+        refuse_vmap()
+    if is_jit_tracing():
         checks.refuse_tracing()
 
 
 def _as_real(
     operation: Operation, tensor: Any, given: Parameters
 ) -> tuple[Operation, Any, Parameters]:
-    """As in PyTorch, both parts of a complex value have the mean, and half of the variance."""
-    if operation.make is truncated.truncated:
-        raise TypeError(f"a truncated normal is real, and the tensor holds {tensor.dtype}")
+    """As in PyTorch, both parts of a complex normal have the mean, and half of the variance."""
+    if operation.make is uniform.interval:
+        return operation, torch.view_as_real(tensor), given
+    if operation.make not in (normal.standard, normal.shifted, normal.signed):
+        kind = "a truncated normal" if operation.make is truncated.truncated else "this sampler"
+        raise TypeError(f"{kind} is real, and the tensor holds {tensor.dtype}")
     *mean, scale = given or (0.0, 1.0)
     operation = operation if given else OPERATIONS["normal_"]
     return operation, torch.view_as_real(tensor), (*mean, scale * math.sqrt(0.5))
 
 
-def fill_one(
+def _fill_one(
     cursor: BaseCursor, operation: Operation, tensor: Any, given: Parameters, own: Any = None
 ) -> None:
     """`own` is the back end that a capturable cursor is tied to."""
     tensor = tensor.detach()
-    if operation is OPERATIONS["randn"]:  # The tensor is new.
+    if operation is OPERATIONS["randn"]:
         _pages.prefer_huge(tensor)
     if tensor.is_complex():
         operation, tensor, given = _as_real(operation, tensor, given)
-    if not (tensor.is_cpu or tensor.is_cuda):  # Any other device gets its values from the CPU.
-        fill_one(cursor, operation, staged := tensor.cpu(), given, own)
+    if not _is_native(tensor):
+        on_cpu = tuple(x.cpu() if isinstance(x, torch.Tensor) else x for x in given)
+        _fill_one(cursor, operation, staged := tensor.cpu(), on_cpu, own)
         tensor.copy_(staged)
         return
     if cursor.rows and tensor.shape[:1] != cursor.rows:
@@ -91,20 +121,20 @@ def fill_one(
     drawer.draw_any(operation.make, (tensor,) * operation.adds + given, None, None, tensor)
 
 
-def _check(operation: Operation, tensor: Any, given: Parameters, cursor: Cursor) -> None:
+def _check(operation: Operation, tensor: Any, given: Parameters, rows: tuple[int, ...]) -> None:
     """Refuse now what a draw would, so that no call stops halfway through its tensors."""
     local = _shards.local(tensor)
     if local.is_complex():
         operation, local, given = _as_real(operation, local, given)
-    backend = _backend(local.get_device() if local.is_cuda else -1)
+    backend = _backend(local.get_device() if _is_native(local) else -1)
     if given:
         given = (0.0, *given) if operation.adds else given
         arguments.checked_numbers(operation.make(local.dtype), given, backend)
-    if local.is_cpu or local.is_cuda:
+    if _is_native(local):
         arrays.borrow_out(local.detach(), backend)
-    if cursor.rows and (local is not tensor or tensor.shape[:1] != cursor.rows):
+    if rows and (local is not tensor or tensor.shape[:1] != rows):
         raise ValueError(
-            f"there are {cursor.rows[0]} generators, one for each row of a plain tensor, but this"
+            f"there are {rows[0]} generators, one for each row of a plain tensor, but this"
             f" is a {type(tensor).__name__} of shape {tuple(tensor.shape)}"
         )
 
@@ -114,15 +144,14 @@ def _fill_from(
 ) -> None:
     if len(tensors) > 1 or _shards.meshes(tensors):
         for tensor in tensors:
-            _check(operation, tensor, given, cursor)
+            _check(operation, tensor, given, cursor.rows)
     for tensor in tensors:
         if _shards.is_sharded(tensor):
-            for part, piece in _shards.pieces(
-                tensor, cursor, operation.make(tensor.dtype.to_real()).method
-            ):
-                fill_one(part, operation, piece, given)
+            method = operation.make(tensor.dtype.to_real()).method
+            for part, piece in _shards.pieces(tensor, cursor, method):
+                _fill_one(part, operation, piece, given)
         else:
-            fill_one(cursor, operation, tensor, given, own)
+            _fill_one(cursor, operation, tensor, given, own)
 
 
 def _fill_quickly(
@@ -130,32 +159,116 @@ def _fill_quickly(
 ) -> bool:
     """Offer plain real tensors to the fast path. Return whether it has filled them."""
     first, is_new = tensors[0], name == "randn"
-    dtype, index = first.dtype, first.get_device()
-    for tensor in tensors:
-        if type(tensor) not in PLAIN or not (tensor.is_cpu or tensor.is_cuda):
-            return False
-        is_dense = tensor.is_contiguous() if is_new else checks.is_dense(tensor, index)
-        if not is_dense or tensor.dtype is not dtype:
-            return False
-    if dtype.is_complex:
+    dtype, index, is_dense = first.dtype, first.get_device(), checks.is_dense
+    if dtype.is_complex or not _is_native(first):
         return False
-    operation = OPERATIONS[name]
-    parameters = (first, *given) if operation.adds else given
-    return quick.fill_tensors(
-        _backend(index), take, cursor, operation.make, parameters, tensors, (), is_new
-    )
+    for tensor in tensors:
+        if type(tensor) not in PLAIN or tensor.dtype is not dtype:
+            return False
+        if not (tensor.is_cpu or tensor.is_cuda):
+            return False
+        if not (tensor.is_contiguous() if is_new else is_dense(tensor, index)):
+            return False
+    make, adds = OPERATIONS[name]
+    parameters = (first, *given) if adds else given
+    return quick.fill_tensors(_backend(index), take, cursor, make, parameters, tensors, (), is_new)
 
 
-def fill_by_key(
-    name: str, tensors: Sequence[Any], given: Parameters, key: Callable[[], bytes]
-) -> None:
-    """`key` returns the packed start of the call's stream."""
-    if tensors and _fill_quickly(name, tensors, given, lambda _, __: (PcgState.unpack(key()), 0)):
-        return
+def _key_cursor(tensors: Sequence[Any], key: Key) -> KeyCursor:
     meshes = _shards.meshes(tensors)
-    cursor = KeyCursor(lambda: _shards.agreed(meshes, key()))
-    _fill_from(cursor, OPERATIONS[name], tensors, given)
-    cursor.start()  # Each call takes a key, even if it has no values.
+    return KeyCursor(lambda: _shards.agreed(meshes, key()))
+
+
+def write(name: str, tensor: Any, index: int, given: Parameters, key: Key) -> bool:
+    """Fill a tensor that is known to be dense, in the fewest steps, or return False."""
+    backend, (make, adds), count = _backend(index), OPERATIONS[name], tensor.numel()
+    writer = quick.real_writer(backend, make, tensor.dtype, given, adds)
+    if not writer or not 0 < count <= writer.maximum:
+        return False
+    if (cuda_stream := backend.tensor_stream()) is False:
+        return False
+    writer.write(tensor.data_ptr(), (PcgState.unpack(key()), 0), count, cuda_stream, None)
+    return True
+
+
+def fill_by_key(name: str, tensors: Sequence[Any], given: Parameters, key: Key) -> None:
+    """Fill tensors from the start of a key's stream. The key is taken even for no values."""
+    if len(tensors) == 1 and type(tensor := tensors[0]) in PLAIN and _is_native(tensor):
+        index = tensor.get_device()
+        if name == "randn":
+            if tensor.is_contiguous() and write(name, tensor, index, given, key):
+                return
+        elif checks.is_dense(tensor, index) and write(name, tensor, index, given, key):
+            checks.mark_written(tensor)
+            return
+    if len(tensors) > 1 and _fill_quickly(
+        name, tensors, given, lambda _, __: (PcgState.unpack(key()), 0)
+    ):
+        return
+    _fill_from(cursor := _key_cursor(tensors, key), OPERATIONS[name], tensors, given)
+    cursor.start()
+
+
+def fill_in_steps(tensor: Any, key: Key, *steps: Step) -> None:
+    """Make successive draws into one tensor, from the stream of one key."""
+    if len(steps) == 1 and all(isinstance(x, (int, float)) for x in steps[0][1]):
+        fill_by_key(steps[0][0], (tensor,), steps[0][1], key)
+        return
+    cursor = _key_cursor([tensor], key)
+    for name, given in steps:
+        if not _fill_quickly(name, [tensor], given, cursor.take):
+            _fill_from(cursor, OPERATIONS[name], [tensor], given)
+    cursor.start()
+
+
+def _key_of(generator: Any) -> Key:
+    if not isinstance(generator, torch.Generator):
+        raise TypeError(
+            "generator must be a torch.Generator, a list of them, a gpugauss.Generator or a"
+            f" BatchGenerator, not {generator!r}"
+        )
+    if not _keys.is_pytorchs(generator):
+        raise TypeError(
+            "generator is of a kind that an extension defines, such as a cryptographic one, and"
+            " our noise would not have its properties; use PyTorch's function"
+        )
+    return _keys.source(generator)
+
+
+def check(
+    name: str, tensors: Sequence[Any], given: Parameters, generator: "AnyGenerator | None"
+) -> None:
+    """Raise the error that `fill` would, and change nothing."""
+    rows: tuple[int, ...] = ()
+    if isinstance(generator, _OUR_GENERATORS):
+        rows = generator._drawer.cursor.rows
+    elif isinstance(generator, list | tuple):
+        rows = RowsCursor([_key_of(each) for each in generator]).rows
+    elif generator is not None:
+        _key_of(generator)
+    make, adds = OPERATIONS[name]
+    for tensor in tensors:
+        is_plain = not rows and type(tensor) in PLAIN and _is_native(tensor)
+        if not (  # The fast path's checks take a fifth of the time.
+            is_plain
+            and checks.is_dense(tensor, index := tensor.get_device())
+            and quick.real_writer(_backend(index), make, tensor.dtype, given, adds)
+        ):
+            _check(OPERATIONS[name], tensor, given, rows)
+
+
+def fill_new(tensor: Any, generator: "AnyGenerator | None") -> None:
+    """Fill a tensor that has just been made with standard normals."""
+    if not (  # Python's steps bound a small call, so the commonest one takes as few as it can.
+        generator is None
+        and not dynamo.is_active()
+        and type(tensor) is torch.Tensor
+        and _keys.cuda_index(tensor) < 0
+        and tensor.is_cpu
+        and tensor.is_contiguous()
+        and write("randn", tensor, -1, (), _keys.from_cpu)
+    ):
+        fill("randn", (tensor,), (), generator)
 
 
 def fill(
@@ -165,25 +278,22 @@ def fill(
         dynamo.outside(fill, name, tensors, given, generator)
         return
     if generator is None:
-        fill_by_key(name, tensors, given, _keys.next_start)
+        index = _keys.cuda_index(tensors[0]) if tensors else -1
+        key = _keys.from_cpu if index < 0 else _keys.source(None, index)
+        fill_by_key(name, tensors, given, key)
         return
-    refuse_repeats()
-    checks.refuse_tracing()
-    if isinstance(generator, torch.Generator):
-        fill_by_key(name, tensors, given, functools.partial(_keys.next_start, generator))
-    elif isinstance(generator, Generator | BatchGenerator):
+    if is_transformed() or dispatch_modes() or function_modes() or is_jit_tracing():
+        refuse_repeats()
+        checks.refuse_tracing()
+    if isinstance(generator, _OUR_GENERATORS):
         backend, cursor = generator._drawer.backend, generator._drawer.cursor
         is_quick = type(cursor) is Cursor and tensors
         if not (is_quick and _fill_quickly(name, tensors, given, cursor.take, cursor)):
             own = None if cursor.capture_refusal else backend
             _fill_from(cursor, OPERATIONS[name], tensors, given, own)
-    elif isinstance(generator, list | tuple) and all(
-        isinstance(g, torch.Generator) for g in generator
-    ):
-        _fill_from(rows := RowsCursor(generator), OPERATIONS[name], tensors, given)
+    elif isinstance(generator, (list, tuple)):
+        rows = RowsCursor([_key_of(each) for each in generator])
+        _fill_from(rows, OPERATIONS[name], tensors, given)
         rows.start()
     else:
-        raise TypeError(
-            "generator must be a torch.Generator, a list of them, a gpugauss.Generator or a"
-            f" BatchGenerator, not {generator!r}"
-        )
+        fill_by_key(name, tensors, given, _key_of(generator))

@@ -5,31 +5,44 @@ from typing import Any, TypeVar
 
 import torch
 
-from gpugauss._util.tensors import has_tangent
+from gpugauss._util.tensors import shares_memory
 from gpugauss.torch import _eager, _ops, _shards
-from gpugauss.torch._keys import AnyGenerator
+from gpugauss.torch._eager import AnyGenerator
+from gpugauss.torch._private import (
+    dispatch_modes,
+    forward_ad,
+    function_modes,
+    is_jit_tracing,
+    is_transformed,
+)
 
 Tensors = TypeVar("Tensors", bound=torch.Tensor | Iterable[torch.Tensor])
 
 _is_compiling = torch.compiler.is_compiling
-_dispatch_modes = torch._C._len_torch_dispatch_stack
-_is_transformed = torch._C._are_functorch_transforms_active
-_jit_trace = torch._C._get_tracing_state
 
 
 def _is_watched() -> bool:
     """Return whether anything must see each operator: a compiler, a tracer or a mode."""
-    return bool(_is_compiling() or _dispatch_modes() or _is_transformed() or _jit_trace())
+    if _is_compiling() or dispatch_modes() or is_transformed() or is_jit_tracing():
+        return True
+    # `make_fx(pre_dispatch=True)` keeps its mode on a stack of its own, beside a function mode.
+    return bool(function_modes() and torch.fx.experimental.proxy_tensor.get_proxy_mode())
+
+
+def _has_tangent(value: object) -> bool:
+    """As `tensors.has_tangent`, which torch.compile cannot trace since it reads `sys.modules`."""
+    is_possible = forward_ad._current_level >= 0 and isinstance(value, torch.Tensor)
+    return is_possible and forward_ad.unpack_dual(value).tangent is not None
 
 
 def _number(value: Any, name: str) -> float:
-    if isinstance(value, int | float):
+    if isinstance(value, (float, int)):
         return value
     if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
         raise ValueError(
             f"{name} requires grad, and none would reach it; write mean + std * randn()"
         )
-    if has_tangent(value):
+    if _has_tangent(value):
         raise ValueError(
             f"{name} is a dual tensor, and its tangent would be lost; write mean + std * randn()"
         )
@@ -43,7 +56,7 @@ def _fill(name: str, tensors: list[Any], given: tuple[float, ...], generator: An
     for tensor in tensors:
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{name} fills tensors, not {type(tensor).__name__}")
-        if name != "add_noise_" and has_tangent(tensor):  # A sum keeps its tangent.
+        if name != "add_noise_" and _has_tangent(tensor):  # A sum keeps its tangent.
             raise ValueError(f"{name} would leave a dual tensor its old tangent; fill a new tensor")
         if not tensor.is_meta:
             real.append(tensor)
@@ -57,8 +70,9 @@ def _fill(name: str, tensors: list[Any], given: tuple[float, ...], generator: An
     ):
         _eager.fill(name, real, given, generator)
         return
-    operator, detached = getattr(_ops, name), [tensor.detach() for tensor in real]
-    operator(detached if name == "add_noise_" else detached[0], _ops.next_key(), *given)
+    key = _ops.next_key(real[0]) if real else _ops.key()
+    with torch.no_grad():  # Inductor would take a detached view for a whole tensor.
+        getattr(_ops, name)(real if name == "add_noise_" else real[0], key, *given)
 
 
 def randn(
@@ -81,15 +95,18 @@ def randn(
         if dtype not in (None, out.dtype):
             raise TypeError(f"out holds {out.dtype}, but dtype is {dtype}")
         shape = torch.empty(*size, **(options | {"device": "meta"})).shape
-        return normal_(out.resize_(shape), generator=generator)
-    tensor = torch.empty(*size, dtype=dtype, **options)
+        normal_(out.resize_(shape), generator=generator)
+        return out.requires_grad_() if requires_grad else out
+    if dtype is not None:  # PyTorch is slower to read a keyword.
+        options["dtype"] = dtype
+    tensor = torch.empty(*size, **options)
     if tensor.is_meta:
         pass
     elif generator is None and _is_watched() and not options.get("pin_memory"):
         _eager.require_floating(tensor.dtype)
-        tensor = _ops.randn(_ops.next_key(), tensor.shape, tensor.dtype, tensor.device)
+        tensor = _ops.traced_draw("normal", tensor, 0.0, 1.0)
     else:
-        _eager.fill("randn", (tensor,), (), generator)
+        _eager.fill_new(tensor, generator)
     return tensor.requires_grad_() if requires_grad else tensor
 
 
@@ -111,7 +128,7 @@ def randn_like(
         if generator is None and _is_watched():
             tensor = randn(tensor.shape, dtype=tensor.dtype, device=tensor.device)
         elif not tensor.is_meta:
-            _eager.fill("randn", (tensor,), (), generator)
+            _eager.fill_new(tensor, generator)
     else:
         normal_(tensor, generator=generator)
     return tensor.requires_grad_() if requires_grad else tensor
@@ -157,7 +174,8 @@ def add_noise_(
 ) -> Tensors:
     """Add `alpha` times standard normals to a tensor or to several, unseen by autograd.
 
-    It needs no temporary. From the same seed, `-alpha` takes the noise back, to rounding.
+    It needs no temporary. From the same seed, `-alpha` takes the noise back, but only to rounding,
+    and in 16 bits the errors soon add up. `add_noise` leaves its inputs exactly as they are.
 
     >>> import torch, gpugauss.torch as gt
     >>> x = torch.zeros(5)
@@ -166,6 +184,64 @@ def add_noise_(
     >>> bool(x.abs().max() < 1e-6)
     True
     """
-    listed = [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
-    _fill("add_noise_", listed, (_number(alpha, "alpha"),), generator)
+    _fill("add_noise_", _listed(tensors), (_number(alpha, "alpha"),), generator)
     return tensors
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
+
+
+def _description(tensor: torch.Tensor) -> tuple[object, ...]:
+    placements = None if type(tensor) in _eager.PLAIN else getattr(tensor, "placements", None)
+    return tensor.shape, tensor.dtype, tensor.device, placements
+
+
+def _require_alike(inputs: list[Any], outs: list[Any]) -> None:
+    if len(inputs) != len(outs):
+        raise ValueError(f"there are {len(inputs)} tensors, but out has {len(outs)}")
+    for pair in zip(inputs, outs, strict=True):
+        for tensor in pair:
+            if not isinstance(tensor, torch.Tensor):
+                raise TypeError(f"add_noise takes tensors, not {type(tensor).__name__}")
+            if _has_tangent(tensor):
+                raise ValueError("add_noise would lose a tangent; write x + alpha * randn_like(x)")
+        given, out = map(_description, pair)
+        if given != out:
+            raise ValueError(
+                f"a tensor's shape, dtype, device and sharding are {given}, but out's are {out}"
+            )
+
+
+def add_noise(
+    tensors: torch.Tensor | Iterable[torch.Tensor],
+    alpha: float = 1.0,
+    generator: "AnyGenerator | None" = None,
+    *,
+    out: Tensors,
+) -> Tensors:
+    """Write a tensor or several, plus `alpha` times standard normals, to `out`, and return `out`.
+
+    `tensors` stay as they are. `out` has a tensor for each of them, with the same shape, dtype and
+    device, and with memory of its own. The values are those that `add_noise_` gives for the same
+    `alpha` and `generator`. Autograd does not see the write.
+
+    >>> import torch, gpugauss.torch as gt
+    >>> x, trial = torch.zeros(5), torch.empty(5)
+    >>> bool(gt.add_noise(x, 0.5, out=trial).all()), bool(x.any())
+    (True, False)
+    """
+    inputs, outs, given = _listed(tensors), _listed(out), (_number(alpha, "alpha"),)
+    _require_alike(inputs, outs)
+    if not _is_watched():
+        real = [tensor for tensor in outs if not tensor.is_meta]
+        _eager.check("add_noise_", real, given, generator)
+        if shares_memory(*([_shards.local(x) for x in each] for each in (inputs, real))):
+            raise ValueError(
+                "out shares memory with tensors, or with itself; to write in place, use add_noise_"
+            )
+    with torch.no_grad():
+        for tensor, target in zip(inputs, outs, strict=True):
+            target.copy_(tensor)
+    _fill("add_noise_", outs, given, generator)
+    return out

@@ -1,115 +1,84 @@
-"""Sending PyTorch's own normal samplers through ours, in code that knows nothing of us."""
+"""Sending PyTorch's own samplers through ours, in code that knows nothing of us."""
 
 import functools
-import sys
+import inspect
+import weakref
 from collections.abc import Callable
-from types import FrameType
-from typing import Any
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
 import torch
-import torch.utils.checkpoint
-from torch.overrides import TorchFunctionMode
 
 from gpugauss._util import dynamo
-from gpugauss._util.tensors import has_tangent
-from gpugauss.torch._functions import normal_, randn, randn_like
+from gpugauss.torch import _compiler, _install, _private
+from gpugauss.torch._scope import LEVELS, scope
 
-_CHECKPOINT_FILE = torch.utils.checkpoint.__file__
-
-
-def _tensor_normal_(
-    self: torch.Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Any = None
-) -> torch.Tensor:
-    # Autograd must see it, or refuse it.
-    if (self.requires_grad and torch.is_grad_enabled()) or has_tangent(self):
-        return self.copy_(normal_(torch.empty_like(self), mean, std, generator))
-    return normal_(self, mean, std, generator)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Samplers: TypeAlias = Literal["all", "normal"]
 
 
-def _normal(
-    mean: Any,
-    std: Any = 1.0,
-    size: Any = None,
-    *,
-    generator: Any = None,
-    out: Any = None,
-    **options: Any,
-) -> torch.Tensor:
-    if size is not None:
-        requires_grad = options.pop("requires_grad", False)
-        tensor = torch.empty(size, **options) if out is None else out.resize_(size)
-        normal_(tensor, mean, std, generator)
-        return tensor.requires_grad_() if requires_grad else tensor
-    if not torch.compiler.is_compiling():
-        spread = torch.as_tensor(std, device=getattr(std, "device", "cpu"))
-        if not (spread.is_meta or (spread >= 0).all()):
-            raise RuntimeError("normal expects all elements of std >= 0.0")
-    # The sum has the result's shape and device. Its dtype is the first tensor's, as in PyTorch.
-    both, first = mean + std, mean if isinstance(mean, torch.Tensor) else std
-    with torch.no_grad():
-        drawn = randn_like(both, dtype=first.dtype, generator=generator).mul_(std).add_(mean)
-    if both.requires_grad:  # PyTorch gives both a gradient of zero.
-        drawn = torch.where(both.new_zeros((), dtype=torch.bool), both.to(drawn.dtype), drawn)
-    return drawn if out is None else out.resize_(drawn.shape).copy_(drawn)
+# Inside a traced function, two operators mark where an override begins and ends. A graph that is
+# run as it is enters the override. One that is compiled further has our operators in place of its
+# samplers, and loses the markers.
+_open: dict[int, Any] = {}  # what leaves each override, by the address of its token
 
 
-_OURS: dict[Any, Callable[..., torch.Tensor]] = {
-    torch.randn: randn,
-    torch.randn_like: randn_like,
-    torch.normal: _normal,
-    torch.Tensor.normal_: _tensor_normal_,
-    torch.nn.init.normal_: normal_,  # A mode sees this, and not the call within it.
-}
+def _close(address: int, entry: Any) -> None:
+    del _open[address]
+    scope.leave(entry)
 
 
-def _overridden(function: Any) -> Any:
-    if getattr(function, "func", None) is _within:
-        return function
-    return functools.partial(_within, function)
+@torch.library.custom_op("gpugauss::enter_override", mutates_args=())
+def _enter_marker(level: int) -> torch.Tensor:
+    """Return a token. After an exception, the override ends when the token is freed."""
+    token = torch.from_numpy(np.zeros(1, np.uint8))
+    address, entry = token.data_ptr(), _install.enter(level)
+    _open[address] = weakref.finalize(token.untyped_storage(), _close, address, entry)
+    return token
 
 
-def _within(function: Callable[..., Any], *arguments: object) -> Any:
-    with override():
-        return function(*arguments)
+@torch.library.custom_op("gpugauss::leave_override", mutates_args=())
+def _leave_marker(token: torch.Tensor) -> None:
+    if token.data_ptr() not in _open:
+        raise RuntimeError(
+            "override() was entered in one compiled graph and left outside it, so it did not apply;"
+            " use it in a with statement, or around the compiled function"
+        )
+    _open[token.data_ptr()]()
 
 
-def _extend_to_recomputation(frame: FrameType | None) -> None:
-    """Have each checkpoint that we are inside recompute under an override too.
-
-    It runs in `backward`, which no mode reaches, and would get other noise and wrong gradients.
-    """
-    is_extended = False
-    while frame:
-        if frame.f_code.co_filename == _CHECKPOINT_FILE:
-            names = frame.f_locals
-            if "gen" in names:
-                holder, name = names["gen"].gi_frame.f_locals.get("new_frame"), "recompute_fn"
-            else:
-                holder, name = names.get("ctx") if "run_function" in names else None, "run_function"
-            if hasattr(holder, name):
-                setattr(holder, name, _overridden(getattr(holder, name)))
-                is_extended = True
-            if frame.f_code.co_name == "checkpoint":
-                if not is_extended:
-                    raise RuntimeError(
-                        "this version of torch.utils.checkpoint would recompute other noise;"
-                        " call gpugauss.torch's functions by name within a checkpoint"
-                    )
-                is_extended = False
-        frame = frame.f_back
+def _enter_traced(mode: Any, _: Any, __: Any, arguments: Any, ___: Any) -> torch.Tensor:
+    _install.install()
+    _compiler.trace(mode).entered.append(arguments[0])
+    with mode:
+        return torch.empty(1, dtype=torch.uint8, device="cpu")
 
 
-@dynamo.run_when_traced
-def _show_to_the_compiler() -> None:
-    """torch.compile shows a mode only the functions in this set, which lacks some of ours."""
-    if variables := sys.modules.get("torch._dynamo.variables.torch"):
-        variables.get_overridable_functions().update(_OURS)
+def _leave_traced(mode: Any, *_: Any) -> None:
+    _compiler.trace(mode).entered.pop()
 
 
-class override(TorchFunctionMode):  # type: ignore[misc]
-    """Within this context, and in this thread, PyTorch's normal samplers are gpugauss's.
+for _mode in _private.FakeTensorMode, _private.FunctionalTensorMode:
+    _enter_marker.register_torch_dispatch(_mode, _enter_traced)
+    _leave_marker.register_torch_dispatch(_mode, _leave_traced)
+torch.fx.node.has_side_effect(torch.ops.gpugauss.leave_override.default)
 
-    Those are `torch.randn`, `randn_like`, `normal` and `Tensor.normal_`, and all that call them.
+
+def _level(samplers: object) -> int:
+    if not isinstance(samplers, str) or samplers not in LEVELS:
+        raise ValueError(f"samplers must be 'all' or 'normal', not {samplers!r}")
+    return LEVELS[samplers]
+
+
+class override:
+    """Make PyTorch's samplers give the same values on every device, in a block or a function.
+
+    It is a context manager and a decorator. While it lasts, it applies to all threads. If
+    `backward()` repeats a draw later, as it does for a checkpoint, it gets the same noise.
+
+    `samplers` is "all", or "normal" for only `randn`, `randn_like`, `normal`, `normal_`,
+    `nn.init.trunc_normal_` and whatever calls them. If several overrides are in force, "all" wins.
 
     >>> import torch, gpugauss.torch as gt
     >>> with gt.override():
@@ -118,17 +87,50 @@ class override(TorchFunctionMode):  # type: ignore[misc]
     True
     """
 
-    def __init__(self) -> None:
-        _show_to_the_compiler()
+    def __init__(self, samplers: Samplers = "all") -> None:
+        self._samplers, self._level = samplers, _level(samplers)
+        self._entries: list[Any] = []
 
-    def __torch_function__(
-        self, func: Any, types: object, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        if func not in _OURS:
-            return func(*args, **kwargs) if kwargs else func(*args)
-        if not torch.compiler.is_compiling():
-            caller = sys._getframe(1)
-            if caller.f_code.co_name == "_dtensor_init_helper":  # Each rank draws only its shard.
-                return func(*args, **(kwargs or {}))
-            _extend_to_recomputation(caller)
-        return _OURS[func](*args, **(kwargs or {}))
+    @_private.never_compiled
+    def __enter__(self) -> "override":
+        is_traced = torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
+        self._entries.append((_enter_marker if is_traced else _install.enter)(self._level))
+        return self
+
+    @_private.never_compiled
+    def __exit__(self, *_: object) -> None:
+        entry = self._entries.pop()
+        if isinstance(entry, torch.Tensor):
+            _leave_marker(entry)
+        else:
+            _leave(entry)
+
+    def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        kinds = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+        if any(is_kind(function) for is_kind in kinds):
+            raise TypeError(
+                f"the body of {function!r} runs after the call has returned, when the override"
+                " would have ended; use a with statement inside it"
+            )
+
+        @functools.wraps(function)
+        def overridden(*arguments: Any, **options: Any) -> Result:
+            with override(self._samplers):
+                return function(*arguments, **options)
+
+        return overridden
+
+
+_leave = dynamo.untraced(lambda entry: scope.leave(entry))
+
+
+@dynamo.untraced
+def enable(samplers: Samplers = "all") -> None:
+    """Turn `override(samplers)` on for the rest of the process.
+
+    `samplers` is "all" or "normal", as for `override`. Call it once, at the start of a program.
+
+    >>> import gpugauss.torch as gt
+    >>> gt.enable()  # doctest: +SKIP
+    """
+    _install.enter(_level(samplers))

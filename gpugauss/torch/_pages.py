@@ -7,12 +7,12 @@ import ctypes
 import mmap
 from typing import Any
 
-_LEAST = 4 << 20  # bytes
+MINIMUM = 4 << 20  # bytes
 
 
 def prefer_huge(tensor: Any) -> None:
     """It is only advice, and changes nothing where the system declines it."""
-    if tensor.nbytes >= _LEAST and tensor.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
+    if tensor.nbytes >= MINIMUM and tensor.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,18 @@ def agreed(device_meshes: Sequence[Any], key: bytes) -> bytes:
                 )
             key = bytes(shared.tolist())
     return key
+
+
+def fill_whole(
+    fill: Callable[..., None], out: Any, key: Callable[[], bytes], parameters: Sequence[Any]
+) -> None:
+    """Have each rank make the whole draw and keep its shard. `fill` takes plain tensors."""
+    shard, mesh = local(out), out.device_mesh
+    whole = torch.empty(out.shape, dtype=out.dtype, device=shard.device)
+    gathered = [x.full_tensor() if is_sharded(x) else x for x in parameters]
+    fill(whole, lambda: agreed([mesh], key()), *gathered)
+    distribute = torch.distributed.tensor.distribute_tensor
+    shard.copy_(distribute(whole, mesh, out.placements, src_data_rank=None).to_local())
 
 
 def _stretches(tensor: Any, axis: int) -> list[tuple[int, slice]]:

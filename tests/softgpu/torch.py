@@ -20,6 +20,7 @@ class dtype:
 
 
 float32, bfloat16, uint8 = dtype("float32"), dtype("bfloat16"), dtype("uint8")
+float64, int64, bool = dtype("float64"), dtype("int64"), dtype("bool")
 
 
 class Storage:
@@ -88,7 +89,8 @@ class Tensor:
 
     def tolist(self):
         with _state.stream:
-            return self._array.get().astype(float).tolist()
+            values = self._array.get()
+        return (values if values.dtype.kind == "i" else values.astype(float)).tolist()
 
 
 def empty(shape, dtype=float32, device="cuda"):

@@ -1,15 +1,20 @@
-"""The definition of a key, with no code of the package or of PyTorch."""
+"""What the tests share. `keyed` defines a key with no code of gpugauss.torch or of PyTorch."""
 
 import numpy as np
 import torch
 
 import gpugauss
+import gpugauss.torch as gt
 
 
 def keyed(seed, call=0):
     """Return a generator at the start of the stream of a call after `torch.manual_seed(seed)`."""
-    halves = np.random.RandomState(seed).randint(2**32, size=8 * (call + 1), dtype=np.uint32)[-8:]
-    k0, k1, k2, k3 = (high << 32 | low for high, low in halves.reshape(4, 2).tolist())
+    twister = np.random.RandomState(seed % 2**32)
+    halves = twister.randint(2**32, size=8 * (call + 1), dtype=np.uint32)[-8:]
+    words = np.array([high << 32 | low for high, low in halves.reshape(4, 2).tolist()], np.uint64)
+    if seed >> 32:
+        words ^= np.random.SeedSequence(seed >> 32).generate_state(4, np.uint64)
+    k0, k1, k2, k3 = words.tolist()
     rng = gpugauss.default_rng(device="cpu")
     rng.state |= {"state": hex(k1 << 64 | k0), "increment": hex(k3 << 64 | k2 | 1)}
     return rng
@@ -21,3 +26,30 @@ def seeded(seed):
 
 def assert_equal(actual, expected):
     torch.testing.assert_close(actual, torch.as_tensor(expected), rtol=0, atol=0)
+
+
+def state_after(seed, keys):
+    """Return the state of a CPU generator that has given so many keys, and nothing else."""
+    generator = seeded(seed)
+    for _ in range(keys):
+        gt.randn(0, generator=generator)
+    return generator.get_state()
+
+
+class GpuGenerator:
+    """What is used of a CUDA torch.Generator."""
+
+    device = torch.device("cuda")
+
+    def __init__(self, seed, offset=0):
+        self.seed, self.offset = seed, offset
+
+    def initial_seed(self):
+        return self.seed
+
+    def get_offset(self):
+        return self.offset
+
+    def set_offset(self, offset):
+        assert offset % 4 == 0
+        self.offset = offset

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import gpugauss
 import gpugauss.torch as gt
-from gpugauss.torch import _keys
+from gpugauss.torch import _eager
 from tests.helpers import ks_accepts
 from tests.torch.helpers import assert_equal, keyed, seeded
 
@@ -174,34 +174,50 @@ def test_our_generators_give_their_own_stream(machine, capturable):
     assert_equal(torch.get_rng_state(), before)
 
 
-class GpuGenerator:
-    """What is used of a CUDA torch.Generator."""
-
-    device = torch.device("cuda")
-
-    def __init__(self, offset):
-        self.offset = offset
-
-    def initial_seed(self):
-        return 5
-
-    def get_offset(self):
-        return self.offset
-
-    def set_offset(self, offset):
-        self.offset = offset
+def test_randn_into_out_can_require_grad():
+    out = torch.empty(3)
+    assert gt.randn(3, out=out, requires_grad=True) is out and out.requires_grad
+    assert_equal(out.detach(), keyed(7).standard_normal(3, "f4"))
 
 
-def test_a_gpus_generator_has_the_keys_of_a_cpus():
-    ours, theirs = GpuGenerator(0), seeded(5)
-    assert [_keys.next_start(ours) for _ in range(3)] == [
-        _keys.next_start(theirs) for _ in range(3)
-    ]
-    far = GpuGenerator(4 * 4094)
-    assert (
-        len({_keys.next_start(far) for _ in range(4)} | {_keys.next_start(GpuGenerator(2**60))})
-        == 5
-    )
+def test_a_rocm_tensor_gets_its_values_from_the_cpu(monkeypatch):
+    class Rocm(torch.Tensor):
+        is_cpu, is_cuda = False, True
+
+        def get_device(self):
+            return 0
+
+        def cpu(self):
+            return torch.tensor(self.tolist())
+
+    monkeypatch.setattr(_eager, "IS_ROCM", True)
+    monkeypatch.setattr(_eager, "PLAIN", (Rocm,))
+    x, y = (torch.ones(5).as_subclass(Rocm) for _ in "xy")
+    gt.normal_(x, generator=seeded(1))
+    gt.add_noise_([x, y], 2, seeded(2))
+    z, noise = gt.randn(5, generator=seeded(1)), 2 * gt.randn(2, 5, generator=seeded(2))
+    assert (x.tolist(), y.tolist()) == ((z + noise[0]).tolist(), (1 + noise[1]).tolist())
+
+
+@pytest.mark.parametrize("dtype", [*REAL, torch.complex64])
+def test_add_noise_leaves_its_inputs_alone(dtype):
+    def new():
+        return [torch.full((5,), 3, dtype=dtype), torch.ones(3, 7, dtype=dtype).T]
+
+    tensors, out = new(), [torch.nn.Parameter(torch.empty(x.shape, dtype=dtype)) for x in new()]
+    assert gt.add_noise(iter(tensors), -0.5, seeded(1), out=out) is out
+    for actual, expected in zip(
+        out + tensors, gt.add_noise_(new(), -0.5, seeded(1)) + new(), strict=True
+    ):
+        assert_equal(actual.detach(), expected)
+
+
+def test_noise_in_place_drifts_in_bfloat16():
+    weights = gt.randn(1000, dtype=torch.bfloat16)
+    moved = weights.clone()
+    for alpha in 0.1, -0.1:
+        gt.add_noise_(moved, alpha, seeded(1))
+    assert 0 < (moved - weights).abs().max() < 0.04
 
 
 def test_meta_and_fake_tensors_take_no_key():
@@ -236,6 +252,13 @@ def test_meta_and_fake_tensors_take_no_key():
         (lambda x: gt.add_noise_([x, x.half()], 1e6), ValueError, "too large for float16"),
         (lambda x: gt.add_noise_([x, x.expand(2, 3)]), ValueError, "overlaps itself"),
         (lambda x: gt.add_noise_([x, x.to_sparse()]), TypeError, "dense tensor"),
+        (lambda x: gt.add_noise(x, out=x), ValueError, "out shares memory"),
+        (lambda x: gt.add_noise([x + 1, x + 1], out=[x, x]), ValueError, "out shares memory"),
+        (lambda x: gt.add_noise([x + 1, x], out=[x]), ValueError, "2 tensors, but out has 1"),
+        (lambda x: gt.add_noise(torch.ones(1), out=x), ValueError, "shape, dtype, device"),
+        (lambda x: gt.add_noise([1.0], out=[x]), TypeError, "takes tensors, not float"),
+        (lambda x: gt.add_noise(x + 1, float("inf"), out=x), ValueError, "alpha must be finite"),
+        (lambda x: gt.add_noise(x + 1, generator=5, out=x), TypeError, "generator must be"),
         (lambda x: torch.vmap(lambda row: row + gt.randn(()))(x), RuntimeError, "the same noise"),
         (lambda x: torch.vmap(lambda _: gt.randn(1, generator=seeded(1)))(x), RuntimeError, "vmap"),
     ],

@@ -4,10 +4,12 @@ import threading
 
 import pytest
 import torch
-from torch.utils.checkpoint import checkpoint
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.init import trunc_normal_
 
 import gpugauss.torch as gt
-from tests.torch.helpers import assert_equal, seeded
+from tests.helpers import python
+from tests.torch.helpers import assert_equal, keyed, seeded
 
 ONES = torch.ones(2, 3)
 
@@ -48,39 +50,202 @@ def test_errors_and_gradients_are_pytorchs():
     assert leaf.grad.tolist() == [0, 0, 0]
 
 
-def test_it_is_per_thread_and_leaves_nothing_behind():
-    def draw():
-        return torch.randn(3, generator=seeded(1))
+def draw():
+    return torch.randn(3, generator=seeded(1))
 
-    theirs, elsewhere = draw(), []
+
+def uniform():
+    return torch.rand(3, generator=seeded(1))
+
+
+def test_it_applies_to_all_threads_until_the_last_one_ends():
+    theirs, ours, elsewhere = draw(), gt.randn(3, generator=seeded(1)), []
     with pytest.raises(KeyError), gt.override():
         (thread := threading.Thread(target=lambda: elsewhere.append(draw()))).start()
         thread.join()
         with gt.override():
-            assert_equal(draw(), gt.randn(3, generator=seeded(1)))
-        assert_equal(draw(), gt.randn(3, generator=seeded(1)))
+            assert_equal(draw(), ours)
+        assert_equal(draw(), ours)
         raise KeyError
-    assert_equal(elsewhere[0], theirs)
+    assert_equal(elsewhere[0], ours)
     assert_equal(draw(), theirs)
 
 
-@pytest.mark.parametrize("use_reentrant", [False, True])
-@pytest.mark.parametrize("backward_is_inside", [False, True])
-def test_a_checkpoint_recomputes_our_noise(use_reentrant, backward_is_inside):
-    def inner(x):
-        return x * torch.randn_like(x)
+def test_the_widest_override_counts():
+    theirs, ours = uniform(), keyed(1).random(3, "f4")
+    with gt.override(samplers="normal"):
+        assert_equal(uniform(), theirs)
+        with gt.override(), gt.override(samplers="normal"):
+            assert_equal(uniform(), ours)
+        assert_equal(uniform(), theirs)
 
-    def outer(x):
-        return checkpoint(inner, x, use_reentrant=use_reentrant) * torch.randn(5)
 
-    x = torch.ones(5, requires_grad=True)
+def test_as_a_decorator():
+    theirs, decorated = draw(), gt.override()(draw)
+    assert_equal(decorated(), gt.randn(3, generator=seeded(1)))
+    assert_equal(draw(), theirs)
+    assert decorated.__name__ == "draw"
+    with pytest.raises(TypeError, match="use a with statement"):
+        gt.override()(lambda: (yield))
+    with pytest.raises(ValueError, match="samplers must be 'all' or 'normal'"):
+        gt.override(draw)
+
+
+@pytest.mark.slow
+def test_importing_changes_nothing_and_enable_lasts():
+    code = """
+        import sys, torch
+        def tables():
+            return torch._C._dispatch_dump("aten::normal_"), torch.nn.init._no_grad_trunc_normal_
+        def draws():
+            torch.manual_seed(1)
+            return torch.cat([torch.randn(3), torch.rand(3), torch.poisson(torch.ones(9))]).tolist()
+        before, theirs = tables(), draws()
+        import gpugauss.torch as gt
+        gt.randn(3)
+        assert tables() == before and "torch._dynamo" not in sys.modules
+        with gt.override():
+            ours = draws()
+        assert ours != theirs and draws() == theirs and "torch._dynamo" not in sys.modules
+        gt.enable()
+        with gt.override():
+            pass
+        print(draws() == ours)
+    """
+    assert python(code) == "True"
+
+
+@pytest.mark.slow
+def test_a_missing_private_name_fails_the_import():
+    code = """
+        import torch
+        del torch._C._current_autograd_node
+        try:
+            import gpugauss.torch
+        except ImportError as error:
+            print(error)
+    """
+    assert "needs torch._C._current_autograd_node, which PyTorch" in python(code)
+
+
+def test_normal_alone_gives_the_values_of_release_0_2():
+    torch.manual_seed(11)
+    with gt.override(samplers="normal"):
+        drawn = mixed_program()
+    assert drawn == pytest.approx(PINNED, abs=1e-5)
+
+
+def mixed_program():
+    drawn = [torch.randn(2), torch.rand(2), torch.nn.Linear(1, 1).weight[0], torch.randperm(3)]
+    drawn += [torch.nn.functional.dropout(ONES[0]), torch.normal(ONES.T, 2.0)[1]]
+    drawn += [torch.nn.Embedding(1, 2).weight[0], torch.randn(1, dtype=torch.complex64).imag]
+    return torch.cat(drawn).tolist()
+
+
+# What release 0.2.0 gives for that program under `override()`.
+PINNED = [
+    *(-0.769389, -0.121929, 0.572123, 0.924839, -0.461324, 2.0, 1.0, 0.0),
+    *(2.0, 0.0, 2.0, 1.88126, -0.81744, -1.402216, -0.03799, 0.468779),
+]
+
+
+def test_trunc_normal_is_ours_however_it_was_imported():
+    for fill in trunc_normal_, torch.nn.init.trunc_normal_:
+        with gt.override(samplers="normal"):
+            drawn = fill(torch.nn.Parameter(torch.empty(99)), 0, 0.02, -0.03, 0.03, seeded(1))
+            assert fill(torch.empty(3, device="meta")).is_meta
+        assert_equal(drawn, gt.trunc_normal_(torch.empty(99), 0, 0.02, -0.03, 0.03, seeded(1)))
+    assert not torch.equal(trunc_normal_(torch.empty(99), 0, 0.02, -0.03, 0.03, seeded(1)), drawn)
+
+
+def test_a_generator_of_another_kind_is_left_to_pytorch():
+    class Foreign(torch.Generator):
+        def get_state(self):
+            raise RuntimeError("not implemented")
+
     with gt.override():
-        y = checkpoint(outer, x, use_reentrant=use_reentrant)
-        if backward_is_inside:
-            y.sum().backward()
-    if not backward_is_inside:
-        y.sum().backward()
-    torch.testing.assert_close(x.grad, y.detach())
+        drawn = trunc_normal_(torch.empty(9), generator=Foreign().manual_seed(1))
+    assert not torch.equal(drawn, gt.trunc_normal_(torch.empty(9), generator=seeded(1)))
+    with pytest.raises(TypeError, match="cryptographic"):
+        gt.randn(3, generator=Foreign())
+
+
+def test_a_tangent_does_not_pass_through_a_draw():
+    with gt.override():
+        _, tangent = torch.func.jvp(lambda x: torch.normal(x, 1.0), (ONES,), (ONES,))
+        _, other = torch.func.jvp(lambda x: (2 * x).uniform_(), (ONES,), (ONES,))
+    assert not tangent.any() and not other.any()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        torch.jit.script,
+        lambda function: torch.jit.trace(function, ONES, check_trace=False),
+        lambda function: make_fx(function)(ONES),
+        lambda function: make_fx(function, pre_dispatch=True)(ONES),
+    ],
+)
+def test_torchscript_and_traced_graphs(convert):
+    def noisy(x):
+        return x + torch.randn(2, 3)
+
+    with gt.override():
+        converted = convert(noisy)
+        torch.manual_seed(1)
+        drawn = [converted(ONES) for _ in range(4)]
+    for call, each in enumerate(drawn):
+        assert_equal(each, 1 + keyed(1, call).standard_normal((2, 3), "f4"))
+
+
+def test_vmap_and_grad():
+    def noisy(x):
+        return x * torch.randn(3, generator=seeded(1))
+
+    with gt.override():
+        different = torch.vmap(noisy, randomness="different")(ONES)
+        same = torch.vmap(noisy, randomness="same")(ONES)
+        gradient = torch.func.grad(lambda x: noisy(x).sum())(ONES[0])
+        with pytest.raises(RuntimeError, match="randomness"):
+            torch.vmap(noisy)(ONES)
+    assert_equal(different, gt.randn(2, 3, generator=seeded(1)))
+    assert_equal(same, different[0].expand(2, 3))
+    assert_equal(gradient, different[0])
+
+
+def test_jagged_tensors_and_subclasses():
+    class Marked(torch.Tensor):
+        pass
+
+    jagged = torch.nested.nested_tensor([ONES, ONES[:1]], layout=torch.jagged)
+    with gt.override():
+        torch.manual_seed(1)
+        drawn, marked = torch.randn_like(jagged), ONES.clone().as_subclass(Marked).normal_()
+    assert_equal(drawn.values(), keyed(1).standard_normal((3, 3), "f4"))
+    assert type(marked) is Marked
+    assert marked.tolist() == keyed(1, 1).standard_normal((2, 3), "f4").tolist()
+
+
+def test_inference_mode_autocast_and_a_default_device():
+    expected = gt.randn(3, generator=seeded(1))
+    for context in torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"):
+        with gt.override(), context:
+            drawn = torch.randn(3, generator=seeded(1), device="cpu")
+            assert sorted(torch.randperm(5, device="cpu").tolist()) == [0, 1, 2, 3, 4]
+        assert_equal(drawn, expected)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@torch.no_grad()
+def test_strides_and_other_operators_are_as_without_it():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    model, x = torch.nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 3, 8)
+    mask = torch.tensor([[False, False, True], [False, False, False]])
+    with gt.override():
+        within, strides = model(x, src_key_padding_mask=mask), torch.normal(ONES.T, 1.0).stride()
+    assert_equal(within, model(x, src_key_padding_mask=mask))
+    assert strides == torch.normal(ONES.T, 1.0).stride()
 
 
 def test_diffusers_randn_tensor():

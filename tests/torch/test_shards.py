@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_two_processes(tmp_path):
     command = [sys.executable, "-m", "tests.torch.two_ranks"]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -1,0 +1,69 @@
+"""Overriding the samplers of DTensors. A kernel sees a shard, but not its place in the whole."""
+
+import functools
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from gpugauss.torch import _compiler, _draws, _keys, _originals, _private
+from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
+from gpugauss.torch._scope import ALL, scope
+
+_private.find(_private.DTENSOR_SPEC)
+
+
+class _Unruled(DTensor):  # type: ignore[misc]
+    """A rule applies to one exact class, so DTensor's own dispatch serves this one."""
+
+
+def _pass_on(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    originals = {}
+
+    def alias(x: Any) -> Any:
+        if type(x) is not DTensor:
+            return x
+        originals[id(other := _Unruled(x._local_tensor, x._spec, requires_grad=False))] = x
+        return other
+
+    result = operator(*map(alias, arguments), **{name: alias(x) for name, x in options.items()})
+    return originals.get(id(result), result)
+
+
+@_private.never_compiled
+def _rule(
+    sampler: Sampler, _: type, operator: Any, __: object, arguments: Any, options: Any
+) -> Any:
+    generator, given, named = split_generator(arguments, options)
+    local = next(x for x in (*arguments, *options.values()) if type(x) is DTensor)._local_tensor
+    if local.is_meta:
+        return _pass_on(operator, arguments, options)
+    if type(local) is not torch.Tensor and _private.compilation():
+        if _compiler.is_ours(sampler, local.device):
+            raise _private.GraphBreak(operator)
+        return _pass_on(operator, arguments, options)
+    if (key := scope.key(generator, _keys.cuda_index(local), sampler.level)) is None:
+        return _pass_on(operator, arguments, options)
+    return sampler.function(functools.partial(_draws.draw, key), *given, **named)
+
+
+def factory(original: Any, make: Any, size: Any, **options: Any) -> Any:
+    """Stand in for the helper of `torch.distributed.tensor.rand` and `randn`.
+
+    It would have each rank draw only its shard, so all shards would get the same key and values.
+    """
+    if make not in (torch.rand, torch.randn):
+        return original(make, size, **options)
+    tensor = original(torch.empty, size, **options)
+    level = scope.level(None, _keys.cuda_index(tensor._local_tensor))
+    if level == ALL:
+        with torch.no_grad():
+            return tensor.uniform_() if make is torch.rand else tensor.normal_()
+    with scope.paused():
+        return original(make, size, **options)
+
+
+def install(library: torch.library.Library) -> None:
+    for sampler in SAMPLERS:
+        operator, rule = _originals.operator(sampler.name), functools.partial(_rule, sampler)
+        torch.library.register_torch_dispatch(operator, DTensor, rule, lib=library)

@@ -1,0 +1,373 @@
+"""Right gradients, or an error. For y = x * noise at x = 1, the gradient must equal y."""
+
+import contextlib
+import itertools
+import threading
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+import gpugauss.torch as gt
+from gpugauss.torch import _history, _keys
+from gpugauss.torch._scope import scope
+from tests.helpers import python
+from tests.torch.helpers import assert_equal, seeded, state_after
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:None of the inputs"
+)
+
+CONTEXTS = {
+    "off": contextlib.nullcontext,
+    "normal": lambda: gt.override("normal"),
+    "all": gt.override,
+}
+reentrant_or_not = pytest.mark.parametrize("use_reentrant", [False, True])
+
+
+def noisy(x):
+    return torch.nn.functional.dropout(x * torch.randn_like(x), 0.25) * torch.rand(9)
+
+
+def partly(x):
+    x = x * torch.randn(9)
+    with gt.override():
+        x = noisy(x)
+    return x * torch.rand(9)
+
+
+class Remade(torch.autograd.Function):
+    """It keeps a seed in place of its noise."""
+
+    @staticmethod
+    def forward(ctx, x):
+        return x * torch.randn(9, generator=seeded(5))
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * torch.randn(9, generator=seeded(5))
+
+
+def checkpointed(function, use_reentrant):
+    return lambda x: checkpoint(function, x, use_reentrant=use_reentrant)
+
+
+def nested(outer, inner):
+    return checkpointed(lambda x: noisy(checkpointed(noisy, inner)(noisy(x))), outer)
+
+
+MODELS = {
+    "remade": Remade.apply,
+    "remade in a checkpoint": checkpointed(lambda x: noisy(Remade.apply(noisy(x))), True),
+    **{f"checkpoint {r}": checkpointed(noisy, r) for r in (False, True)},
+    **{f"partly {r}": checkpointed(partly, r) for r in (False, True)},
+    **{f"nested {a} {b}": nested(a, b) for a, b in itertools.product((False, True), repeat=2)},
+}
+
+
+def forward(model, context=contextlib.nullcontext, seed=0, seeding=torch.manual_seed):
+    seeding(seed)
+    x = torch.ones(9, requires_grad=True)
+    with context():
+        return x, model(x)
+
+
+def assert_right(x, y):
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, y.detach())
+
+
+@pytest.fixture(autouse=True)
+def installed():
+    with gt.override():
+        pass
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_seed_in_turn_with_backward_anywhere(name):
+    for during_forward, during_backward in itertools.product(CONTEXTS.values(), repeat=2):
+        x, y = forward(MODELS[name], during_forward)
+        before = torch.get_rng_state()
+        with during_backward():
+            assert_right(x, y)
+        assert_equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("seeds", [(0, 0, 0), (1, 2, 3)])
+def test_forward_passes_that_interleave(name, seeds):
+    for contexts in itertools.permutations(CONTEXTS.values()):
+        passes = [forward(MODELS[name], *pair) for pair in zip(contexts, seeds, strict=True)]
+        with torch.no_grad():
+            forward(MODELS[name], contexts[1])
+        for place in 1, 0, 2:
+            assert_right(*passes[place])
+
+
+@reentrant_or_not
+def test_one_backward_through_passes_with_and_without(use_reentrant):
+    passes = [forward(checkpointed(noisy, use_reentrant), c) for c in CONTEXTS.values()]
+    sum(y.sum() for _, y in passes).backward()
+    for x, y in passes:
+        torch.testing.assert_close(x.grad, y.detach())
+
+
+@reentrant_or_not
+@pytest.mark.parametrize("order", [("off", "all"), ("all", "off")])
+def test_one_seed_twice_within_a_function_is_right_or_raises(use_reentrant, order):
+    def twice(x):
+        for name in order:
+            torch.manual_seed(3)
+            with CONTEXTS[name]():
+                x = x * torch.randn(9)
+        return x
+
+    x, y = forward(checkpointed(twice, use_reentrant))
+    try:
+        assert_right(x, y)
+    except RuntimeError as error:
+        assert "the gradient could be wrong" in str(error)
+
+
+def in_thread(function):
+    results = []
+    (thread := threading.Thread(target=lambda: results.append(function()))).start()
+    thread.join()
+    return results[0]
+
+
+@reentrant_or_not
+def test_a_forward_pass_in_another_thread(use_reentrant):
+    model = checkpointed(noisy, use_reentrant)
+    with gt.override():
+        first, second = in_thread(lambda: forward(model)), in_thread(lambda: forward(model, seed=1))
+    assert_right(*first)
+    forward(model, seed=1)  # The threads' node numbers cannot tell these two passes apart.
+    with pytest.raises(RuntimeError, match="both with and without"):
+        assert_right(*second)
+
+
+@pytest.mark.slow
+def test_passes_from_before_the_first_override():
+    code = """
+        import warnings
+        warnings.filterwarnings("ignore", "None of the inputs have requires_grad")
+        from tests.torch.test_gradients import *
+        early = [forward(MODELS[name]) for name in MODELS if "partly" not in name for _ in "ab"]
+        first = forward(checkpointed(partly, False), seed=9)
+        late = [forward(model, gt.override) for model in MODELS.values()]
+        for pair in early[::2] + late:
+            assert_right(*pair)
+        with gt.override():
+            for pair in early[1::2]:
+                assert_right(*pair)
+            with pytest.raises(RuntimeError, match="the gradient could be wrong"):
+                assert_right(*first)
+        print("right")
+    """
+    assert python(code) == "right"
+
+
+@pytest.fixture
+def short_memory(monkeypatch):
+    monkeypatch.setattr(_history, "GENERATION", 8)
+
+
+def overflow(first_seed=100):
+    for seed in range(first_seed, first_seed + 100):
+        torch.rand(1, generator=seeded(seed))
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "partly" not in name])
+@pytest.mark.parametrize("context", CONTEXTS.values())
+def test_forgotten_draws_that_were_all_made_one_way(short_memory, name, context):
+    x, y = forward(MODELS[name], context)
+    with context():
+        overflow()
+    assert sum(map(len, scope._history._generations)) < 3 * 8
+    with gt.override("normal"):
+        assert_right(x, y)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_forgotten_draws_that_were_made_both_ways_raise(short_memory, name):
+    x, y = forward(MODELS[name], gt.override)
+    overflow()
+    with pytest.raises(RuntimeError, match="the gradient could be wrong"):
+        assert_right(x, y)
+
+
+def test_a_checkpoint_that_outlasts_the_memory_of_its_draws(short_memory):
+    def long(x):
+        for _ in range(100):
+            x = x * (1 + torch.rand(9) / 100)
+        return x
+
+    assert_right(*forward(checkpointed(long, False), gt.override))
+
+
+def test_a_long_run_that_draws_in_backward_never_raises(short_memory):
+    for step in range(100):
+        x, y = forward(noisy, gt.override, seed=step)
+        torch.rand(1)
+        x.register_hook(lambda _: torch.randn(9, generator=seeded(1000 + step)))  # noqa: B023
+        y.sum().backward()
+        assert_equal(x.grad, torch.randn(9, generator=seeded(1000 + step)))
+
+
+def test_more_passes_with_one_seed_than_are_remembered():
+    model = MODELS["checkpoint False"]
+    oldest = forward(model, gt.override)
+    for _ in range(_history.RECORDS_PER_NAME):
+        newest = forward(model)
+        forward(model, gt.override)
+    assert {len(records) for records in scope._history._generations[-1].values()} == {8}
+    assert_right(*newest)
+    with pytest.raises(RuntimeError, match="the gradient could be wrong"):
+        assert_right(*oldest)
+
+
+def test_a_new_draw_in_backward_follows_the_override_then():
+    def gradient(context):
+        torch.manual_seed(0)
+        x = torch.ones(3, requires_grad=True)
+        x.register_hook(lambda _: torch.randn(3))
+        with context():
+            (2 * x).sum().backward()
+        return x.grad
+
+    drawn = [gradient(context) for context in 2 * (gt.override, contextlib.nullcontext)]
+    expected = [gt.randn(3, generator=seeded(0)), torch.randn(3, generator=seeded(0))]
+    torch.testing.assert_close(drawn, 2 * expected)
+
+
+@reentrant_or_not
+def test_a_backward_pass_that_failed_leaves_nothing_behind(use_reentrant):
+    model = checkpointed(noisy, use_reentrant)
+    x, y = forward(model, gt.override)
+    x.register_hook(lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as kept:
+        y.sum().backward()
+    assert kept.tb and not _history._running
+    assert_right(*forward(model))
+
+
+def test_a_composable_checkpoint():
+    from torch.distributed._composable import checkpoint as composable
+
+    class Noisy(torch.nn.Module):
+        def forward(self, x):
+            return noisy(x)
+
+    assert_right(*forward(composable(Noisy()), gt.override))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
+def test_a_checkpoint_of_a_compiled_block(backend):
+    torch.compiler.reset()
+    for use_reentrant in False, True:
+        model = checkpointed(torch.compile(noisy, backend=backend, fullgraph=True), use_reentrant)
+        ours, theirs = forward(model, gt.override), forward(model)
+        torch.testing.assert_close(ours[1], forward(noisy, gt.override, seed=0)[1])
+        assert_right(*ours)
+        with gt.override():
+            assert_right(*theirs)
+
+
+def test_the_adjoint_of_a_stochastic_differential_equation():
+    torchsde = pytest.importorskip("torchsde")
+
+    class Geometric(torch.nn.Module):
+        noise_type, sde_type = "diagonal", "stratonovich"
+
+        def f(self, t, y):
+            return 0 * y
+
+        def g(self, t, y):
+            return y
+
+    def solution(x):
+        noise = torchsde.BrownianInterval(0.0, 1.0, (9, 1), entropy=1, cache_size=2)
+        options = {"bm": noise, "dt": 1 / 64, "method": "reversible_heun"}
+        return torchsde.sdeint_adjoint(Geometric(), x[:, None], [0.0, 1.0], **options)[-1, :, 0]
+
+    passes = [forward(solution, context) for context in (gt.override, contextlib.nullcontext)]
+    assert not torch.allclose(passes[0][1], passes[1][1])
+    for x, y in passes:
+        y.sum().backward()
+        torch.testing.assert_close(x.grad, y.detach(), rtol=1e-3, atol=1e-3)
+
+
+# On CUDA, a draw's key comes from the CPU's generator, and is remembered by the device's position.
+
+
+def raced(x):
+    """Another thread draws on the CPU, at a moment that differs between forward and backward."""
+    if torch._C._current_graph_task_id() != -1:
+        in_thread(_keys.from_cpu)
+    return x
+
+
+@reentrant_or_not
+@pytest.mark.parametrize("draw", [noisy, lambda x: x * gt.randn(9) * gt.randn(9)])
+def test_a_gpus_checkpoint_while_another_thread_draws(simulated, use_reentrant, draw):
+    def inner(x):
+        return simulated.checkpoint(lambda x: draw(raced(x)), x, use_reentrant)
+
+    def model(x):
+        return simulated.checkpoint(lambda x: draw(inner(draw(raced(x)))), x, use_reentrant)
+
+    for earlier_keys in range(3):  # The same positions get other keys each time.
+
+        def seeding(seed, count=earlier_keys):
+            simulated.manual_seed(seed)
+            for _ in range(count):
+                _keys.from_cpu()
+
+        assert_right(*forward(model, gt.override, seeding=seeding))
+
+
+@reentrant_or_not
+def test_a_checkpoint_that_draws_on_both_devices(simulated, use_reentrant):
+    def mixed(x):
+        x = noisy(x)
+        with simulated.off():
+            x = noisy(x)
+        return noisy(x)
+
+    def model(x):
+        return simulated.checkpoint(mixed, x, use_reentrant)
+
+    passes = []
+    for earlier_keys, context in enumerate([gt.override, gt.override, contextlib.nullcontext]):
+        simulated.manual_seed(0)
+        torch.set_rng_state(state_after(0, earlier_keys))
+        passes.append(forward(model, context, seeding=lambda _: None))
+    for pair in passes[:2]:
+        assert_right(*pair)
+
+
+def test_a_gpus_forgotten_key_raises(simulated, short_memory):
+    def model(x):
+        y = simulated.checkpoint(lambda x: x * gt.randn(9), x)
+        for _ in range(30):
+            gt.randn(1)
+        return y
+
+    with pytest.raises(RuntimeError, match="whose key is not known"):
+        assert_right(*forward(model, seeding=simulated.manual_seed))
+    assert_right(*forward(model, seeding=lambda seed: simulated.manual_seed(seed, own=1)))
+
+
+def test_a_gpus_new_draw_in_backward_takes_a_new_key(simulated):
+    for count in 3, 1, 2:
+        simulated.manual_seed(0)
+        torch.set_rng_state(state_after(0, count))
+        x = torch.ones(3, requires_grad=True)
+        x.register_hook(lambda _: gt.randn(3))
+        loss = sum((x * gt.randn(3)).sum() for _ in range(count))
+        expected = gt.randn(3, generator=torch.default_generator.clone_state())
+        loss.backward()
+        assert_equal(x.grad, expected)
