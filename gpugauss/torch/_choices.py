@@ -56,7 +56,7 @@ def permutation(out: Any, key: Key) -> None:
     count = out.numel()
     if out.dtype.is_floating_point and count - 1 > 2 / torch.finfo(out.dtype).eps:
         raise RuntimeError(f"randperm: {out.dtype} does not hold each integer below n={count}")
-    is_direct = out.dtype is torch.int64 and out.is_contiguous()
+    is_direct = out.dtype is torch.int64 and _eager.has_dense_memory(out)
     items = out if is_direct else _new(out, [count], torch.int64)
     if loops := _compiled(out):
         if not _eager.write("words_", items, -1, (), key):

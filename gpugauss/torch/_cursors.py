@@ -1,6 +1,7 @@
 """Cursors that start at a key."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,18 @@ _REFUSAL = (
     "a replay would repeat its numbers; give generator=gpugauss.default_rng(seed, capturable=True),"
     " or draw outside the graph"
 )
+
+
+class KeyState(PcgState):
+    """A key's PCG state. It is unpacked only on demand, since most writers take it packed."""
+
+    __slots__ = ()
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(PcgState.unpack(self.packed), name)
 
 
 class KeyCursor(Cursor):

@@ -10,7 +10,8 @@ from gpugauss.torch import _compiler, _draws, _keys, _originals, _private
 from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
 from gpugauss.torch._scope import ALL, scope
 
-_private.find(_private.DTENSOR_SPEC)
+for _name in _private.DTENSOR_PARTS:
+    _private.find(_name)
 
 
 class _Unruled(DTensor):  # type: ignore[misc]

@@ -20,7 +20,7 @@ from gpugauss._util import tensors as checks
 from gpugauss.batch import BatchGenerator
 from gpugauss.generator import Generator
 from gpugauss.torch import _keys, _pages, _private, _shards
-from gpugauss.torch._cursors import KeyCursor, RowsCursor
+from gpugauss.torch._cursors import KeyCursor, KeyState, RowsCursor
 from gpugauss.torch._keys import Key
 from gpugauss.torch._private import dispatch_modes, function_modes, is_jit_tracing, is_transformed
 
@@ -179,6 +179,12 @@ def _key_cursor(tensors: Sequence[Any], key: Key) -> KeyCursor:
     return KeyCursor(lambda: _shards.agreed(meshes, key()))
 
 
+def has_dense_memory(tensor: Any) -> Any:
+    """The one check that a tensor needs if PyTorch has passed it to a kernel of a real dtype."""
+    # Storage that has been freed is at address 0.
+    return tensor.is_contiguous() and tensor.data_ptr() > 8 * tensor.storage_offset()
+
+
 def write(name: str, tensor: Any, index: int, given: Parameters, key: Key) -> bool:
     """Fill a tensor that is known to be dense, in the fewest steps, or return False."""
     backend, (make, adds), count = _backend(index), OPERATIONS[name], tensor.numel()
@@ -187,7 +193,7 @@ def write(name: str, tensor: Any, index: int, given: Parameters, key: Key) -> bo
         return False
     if (cuda_stream := backend.tensor_stream()) is False:
         return False
-    writer.write(tensor.data_ptr(), (PcgState.unpack(key()), 0), count, cuda_stream, None)
+    writer.write(tensor.data_ptr(), (KeyState(key()), 0), count, cuda_stream, None)
     return True
 
 

@@ -52,8 +52,7 @@ def _kernel(sampler: Sampler, backend: str) -> Callable[..., Any]:
         if (  # PyTorch has made the other checks, and this halves the time of a small call.
             has_shortcut
             and (step := _only_step(function, tensor.dtype, given[1:]))
-            and tensor.is_contiguous()
-            and tensor.data_ptr() > 8 * tensor.storage_offset()  # Freed storage is at address 0.
+            and _eager.has_dense_memory(tensor)
             and _eager.write(step[0], tensor, tensor.get_device(), step[1], key)
         ):
             return tensor

@@ -63,7 +63,7 @@ find(TRUNC_NORMAL)
 
 # These are in modules that take seconds to load, so each is looked up when it is first needed.
 DTENSOR_FACTORY = "torch.distributed.tensor._api:_dtensor_init_helper"
-DTENSOR_SPEC = "torch.distributed.tensor:DTensor._spec"
+DTENSOR_PARTS = [f"torch.distributed.tensor:DTensor.{name}" for name in ("_spec", "_local_tensor")]
 INSTALL_GUARD = "torch._dynamo.guards:install_guard"
 GLOBAL_STATE = "torch._dynamo.source:GlobalStateSource"
 TRANSLATOR = "torch._dynamo.symbolic_convert:InstructionTranslator.current_tx"

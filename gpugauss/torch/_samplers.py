@@ -55,7 +55,9 @@ def _bernoulli_(draw: Draw, self: Any, p: Any = 0.5) -> Any:
         raise RuntimeError(f"bernoulli expects probabilities of a floating dtype, not {p.dtype}")
     require_within(p, 0, 1, "bernoulli expects all elements of p to be in [0, 1]")
     p = p.to(self.device).expand(self.shape)
-    return self.copy_(_uniform_(draw, torch.empty_like(self, dtype=torch.float64)).lt_(p))
+    u = _uniform_(draw, torch.empty_like(self, dtype=torch.float64))
+    # In place is faster, but a DTensor of PyTorch 2.11 does not have it.
+    return self.copy_(u.lt_(p) if type(u) is torch.Tensor else u < p)
 
 
 def _contiguous_like(tensor: Any) -> Any:
@@ -114,8 +116,13 @@ def _multinomial(draw: Draw, self: Any, count: int, replacement: bool = False) -
     return draw("multinomial", out, self, replacement)
 
 
+def _resized(out: Any, size: Any) -> Any:
+    """A traced tensor cannot be resized to a dynamic size, even to the one that it has."""
+    return out if out.shape == tuple(size) else out.resize_(size)
+
+
 def _new(size: Any, out: Any = None, **options: Any) -> Any:
-    return torch.empty(size, **options) if out is None else out.resize_(size)
+    return torch.empty(size, **options) if out is None else _resized(out, size)
 
 
 def _randperm(draw: Draw, count: int, dtype: torch.dtype = torch.int64, **options: Any) -> Any:
@@ -186,7 +193,7 @@ def _copied_to_out(function: Function, draw: Draw, *given: Any, out: Any, **opti
     if function is _multinomial and out.dtype is not torch.int64:
         raise RuntimeError(f"multinomial expects Long tensor out, got: {out.dtype}")
     result = function(draw, *given, **options)
-    return out.resize_(result.shape).copy_(result)
+    return _resized(out, result.shape).copy_(result)
 
 
 class Sampler(NamedTuple):

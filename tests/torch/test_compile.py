@@ -119,9 +119,7 @@ def test_an_exported_program_draws_anew():
         torch.jit.trace(Noisy(), x)
 
 
-def every_sampler(x):
-    """torch.compile itself breaks the graph at `random_`, and at `binomial` of a dynamic size."""
-    left_out = ("random_", "binomial")
+def every_sampler(x, left_out):
     return [call(x) for name, call in calls.ALL.items() if not name.startswith(left_out)]
 
 
@@ -136,10 +134,12 @@ def results(function, *arguments):
 )
 def test_every_overridden_sampler_equals_eager(backend, dynamic):
     torch.compiler.reset()
+    # torch.compile itself breaks the graph at these.
+    left_out = ("random_", "binomial", "gamma", "dirichlet") if dynamic else "random_"
     compiled = torch.compile(every_sampler, backend=backend, dynamic=dynamic, fullgraph=True)
     with gt.override():
-        x = calls.weights(6, 7)
-        torch.testing.assert_close(results(compiled, x), results(every_sampler, x))
+        given = calls.weights(6, 7), left_out
+        torch.testing.assert_close(results(compiled, *given), results(every_sampler, *given))
 
 
 def dropped(x):
@@ -166,6 +166,8 @@ def test_a_compiled_function_follows_the_override_with_warm_caches():
 @pytest.mark.slow
 def test_code_that_was_compiled_before_the_first_override():
     code = """
+        import logging
+        logging.disable(logging.WARNING)  # A CUDA build of PyTorch warns if there is no card.
         from tests.torch.test_compile import *
         compiled, x = torch.compile(dropped, fullgraph=True), torch.ones(4, 3)
         compiled(x)
@@ -202,12 +204,9 @@ def test_an_override_within_a_compiled_checkpoint():
     assert_equals_eager(in_a_checkpoint, fullgraph=True)
 
 
-def test_the_samplers_that_break_the_graph():
-    def function(x):
-        return x.long().random_(7) + torch.binomial(torch.full_like(x, 50), x / 2)
-
+def test_a_sampler_that_breaks_the_graph():
     with gt.override():
-        assert_equals_eager(function, requires_grad=False)
+        assert_equals_eager(lambda x: x.long().random_(1000) + torch.rand(3), requires_grad=False)
 
 
 def test_an_override_around_a_compiled_checkpoint_and_initialiser():

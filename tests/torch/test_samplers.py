@@ -79,12 +79,15 @@ def test_each_takes_one_key_and_returns_what_pytorchs_does(name):
     assert not torch.equal(ours(lambda: calls.ALL[name](X), seed=1), drawn)
 
 
-def test_every_cpu_kernel_that_takes_a_generator_is_replaced():
+@pytest.mark.parametrize("backend", ["CPU", "CUDA"] if torch.version.cuda else ["CPU"])
+def test_every_kernel_that_takes_a_generator_is_replaced(backend):
     covered = {f"aten::{sampler.name}" for sampler in SAMPLERS}
     names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
-    on_cpu = [n for n in names if torch._C._dispatch_has_kernel_for_dispatch_key(n, "CPU")]
-    samplers = {n for n in on_cpu if "Generator" in str(_originals.operator(n[6:])._schema)}
-    assert len(samplers) > 20 and samplers <= covered
+    found = [n for n in names if torch._C._dispatch_has_kernel_for_dispatch_key(n, backend)]
+    samplers = {n for n in found if "Generator" in str(_originals.operator(n[6:])._schema)}
+    assert len(samplers) > 20 and samplers - covered <= {
+        "aten::_fused_dropout"
+    }  # Nothing calls it.
 
 
 @pytest.mark.parametrize("dtype", REAL)
