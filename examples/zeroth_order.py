@@ -1,8 +1,10 @@
 """Training without backpropagation, on any device: each step tries the loss along one direction.
 
-The direction is as large as the model, and is never stored. Its seed makes it again.
+The direction is as large as the model, and is never stored. Its seed makes it again. The trial
+weights are a second copy, since adding noise and taking it back does not restore them exactly.
 """
 
+import copy
 import sys
 
 import torch
@@ -10,6 +12,10 @@ import torch
 import gpugauss.torch as gt
 
 PROBE, RATE = 1e-3, 0.02
+
+
+def direction(seed: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed)
 
 
 def train(steps: int, device: str, remakes_the_direction: bool = True) -> float:
@@ -21,21 +27,20 @@ def train(steps: int, device: str, remakes_the_direction: bool = True) -> float:
     x = gt.randn(256, 16, device=device)
     y = x @ gt.randn(16, 1, device=device) + 0.5
 
-    @torch.no_grad()
-    def loss() -> float:
-        return float((model(x) - y).square().mean())
+    def loss(candidate: torch.nn.Module) -> float:
+        with torch.no_grad():
+            return float((candidate(x) - y).square().mean())
 
-    def move(alpha: float, seed: int) -> None:
-        gt.add_noise_(model.parameters(), alpha, torch.Generator().manual_seed(seed))
+    def loss_along(seed: int, alpha: float) -> float:
+        gt.add_noise(model.parameters(), alpha, direction(seed), out=trial.parameters())
+        return loss(trial)
 
-    first = loss()
+    trial, first = copy.deepcopy(model), loss(model)
     for step in range(steps):
-        move(PROBE, step)
-        ahead = loss()
-        move(-2 * PROBE, step)
-        slope = (ahead - loss()) / (2 * PROBE)
-        move(PROBE - RATE * slope, step if remakes_the_direction else steps + step)
-    return float(loss() / first)
+        slope = (loss_along(step, PROBE) - loss_along(step, -PROBE)) / (2 * PROBE)
+        seed = step if remakes_the_direction else steps + step
+        gt.add_noise_(model.parameters(), -RATE * slope, direction(seed))
+    return loss(model) / first
 
 
 if __name__ == "__main__":
