@@ -25,13 +25,13 @@ GROUPS = (
     "in_kernel",
     "cpu",
     "in_numba",
-    "in_torch",
     "family",
     "paths",
     "motion",
     "scale",
     "quality",
     "commands",
+    "in_torch",  # It is last, since override() slows PyTorch's own small draws from then on.
 )
 
 

@@ -98,7 +98,7 @@ def test_exchange(machine, monkeypatch):
 
 def test_zeroth_order():
     pytest.importorskip("torch")
-    train = runpy.run_path(Path(__file__).parents[1] / "examples/zeroth_order.py")["train"]
+    train = runpy.run_path(str(Path(__file__).parents[1] / "examples/zeroth_order.py"))["train"]
     assert train(500, "cpu") < 1e-5 and train(50, "cpu", remakes_the_direction=False) > 0.5
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import gpugauss.generator
 import gpugauss.sobol
-from gpugauss._distributions import base, normal
+from gpugauss._distributions import base, normal, samplers  # noqa: F401  (lists its factories)
 from gpugauss._draw.draw import Drawer
 from gpugauss._sequence.cursor import BatchCursor, NetCursor, PartCursor, Position
 from gpugauss._sequence.net import Net
@@ -23,7 +23,7 @@ from gpugauss._sequence.span import Span
 from gpugauss._util.blocks import c_steps
 from tests.helpers import BOUND, METHODS, REAL_DTYPES, assert_same, assert_within, host, words_of
 
-DTYPES = [*REAL_DTYPES, "complex128", "complex64"]
+DTYPES = [*REAL_DTYPES, "complex128", "complex64", "int64", "bool"]
 
 
 def _moments(dimension, normals):
@@ -84,7 +84,7 @@ class Case:
         parameters = (distribution.prepare(*given),) if distribution.prepare else given
         expected = distribution.transform.reference(samples, *parameters)
         assert host(actual).dtype == distribution.dtype
-        if distribution.dtype.kind == "u":
+        if distribution.dtype.kind in "biu":
             assert_same(actual, expected)
             return
         rounding = {"float16": 2.0**-10, "bfloat16": 2.0**-7}.get(self.dtype, 0)

@@ -21,7 +21,7 @@ from gpugauss._backends.cuda.abi import (
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
 from gpugauss._backends.cuda.variants import Layout
 from gpugauss._check import device
-from gpugauss._distributions import lognormal, multivariate, normal, truncated, uniform
+from gpugauss._distributions import lognormal, multivariate, normal, samplers, truncated, uniform
 from gpugauss._util.dtypes import FLOAT16, FLOAT32
 from tests.backends.cuda import test_in_kernel
 from tests.backends.cuda.fusing import fusable_sums
@@ -69,6 +69,16 @@ def fills():
             ("four axes", DEVICE_START, Layout(False, 4, True, 2, -1, arrays)),
         ):
             yield f"{name} {dtype}", shifted, origin, layout
+    for dtype in REAL_DTYPES:
+        yield f"exponential {dtype}", samplers.exponential(dtype), HOST_START, Layout()
+    for dtype in *REAL_DTYPES, "bool":
+        yield f"bernoulli {dtype}", samplers.bernoulli(dtype), HOST_START, Layout()
+    for name, layout in (
+        ("integers", Layout()),
+        ("carried integers", Layout(in_place=True)),
+        ("permutation", Layout(axes=1, parameters=(None, None, (np.dtype("int64"), 1)))),
+    ):
+        yield name, samplers.integers("int64"), HOST_START, layout
     yield "Sobol uniform", uniform.leading("float32"), net_start(1), Layout()
     for dtype in "float32", "float64":
         quantiles = normal.standard(dtype, "inverse-cdf")

@@ -1,7 +1,7 @@
 """Filling a block by compiled code.
 
-Plain numbers for `loc` and `scale`, noise in place and the centre of a truncated draw are written
-straight to a contiguous output. Any other transform is NumPy's, on compiled samples.
+A transform with a loop in FORMS is written straight to a contiguous output, if its parameters are
+plain numbers or the output itself. Any other draw is NumPy's transform, on compiled samples.
 """
 
 import functools
@@ -21,7 +21,8 @@ from gpugauss._sequence.methods import Method
 from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import Picks, Rows
-from gpugauss._util.dtypes import FLOAT16, Dtype, HostArray
+from gpugauss._util.dtypes import FLOAT16, FLOAT64, Dtype, HostArray
+from gpugauss.reference._rounding import uniform_ends
 
 _ONE_RUN = struct.pack("3q", 1, 0, 0)
 
@@ -31,6 +32,17 @@ def _complex_numbers(
 ) -> Sequence[Any] | None:
     """If both parts have one mean, each is an ordinary normal."""
     return (real, distribution.working.type(scale) * math.sqrt(0.5)) if real == imaginary else None
+
+
+def _uniform_numbers(distribution: Distribution, low: float, high: float) -> Sequence[Any]:
+    """Return the start, the width and the extreme values, rounded as the reference rounds them."""
+    with np.errstate(over="ignore"):
+        start, end = np.array([low, high], distribution.working)
+        width, last = end - start, np.nextafter(end, start)
+    if distribution.dtype == FLOAT64:
+        return start, width, -math.inf, last
+    minimum, maximum = uniform_ends(low, high, distribution.dtype)
+    return start, width, minimum, min(last, maximum)
 
 
 class Form(NamedTuple):
@@ -48,6 +60,10 @@ FORMS = {
     "plain": Form("plain"),
     "affine": Form("affine"),
     "complex affine": Form("affine", _complex_numbers),
+    "uniform": Form("uniform", _uniform_numbers),
+    "bernoulli": Form("bernoulli", lambda _, p: (math.ceil(p * 2**53),)),
+    "exponential": Form("exponential"),
+    "integers": Form("integers"),
     "truncated": Form("truncated", truncated.numbers, truncated.values, block_bytes=96 << 10),
     "bridge": Form(None, values=bridge.paths, block_bytes=768 << 10),
 }
