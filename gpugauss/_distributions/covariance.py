@@ -120,7 +120,8 @@ def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -
     is_plausible = variances.min() > 0 and abs(correlation).max() <= 1 + _tolerance(eps)
     if is_plausible and lowest < _CONTRADICTED and skews.max() < distance / _ALIKE:
         return False
-    if is_scattered and distance <= (_FLOAT64_SHARE if is_float64 else _NARROW_SHARE) * largest:
+    is_tiny = distance <= (_FLOAT64_SHARE if is_float64 else _NARROW_SHARE) * largest
+    if is_tiny and (is_scattered or -variances.min() >= distance / _ALIKE):
         return True
     limit = _SHARE / 100 if is_float64 else _CORRELATION_LIMIT
     # Its errors have one size, so they also show between variables that they do no harm to.
