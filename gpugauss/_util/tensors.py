@@ -61,7 +61,8 @@ def require_plain(tensor: Any, name: str) -> bool:
     if not has_memory:
         raise ValueError(
             f"{name} is a {type(tensor).__name__} with no memory of its own for its elements: it is"
-            " fake, its storage was freed, or it wraps others (for a DTensor, pass to_local())"
+            " fake or inside a torch.func transform such as vmap, its storage was freed, or it wraps"
+            " others (for a DTensor, pass to_local())"
         )
     return is_contiguous
 
@@ -77,7 +78,10 @@ def refuse_tracing() -> None:
     """A tracer would record an empty tensor or a constant in place of our reads and writes."""
     torch = sys.modules["torch"]
     if torch._C._is_tracing():
-        raise RuntimeError("torch.jit.trace cannot record these draws; use torch.export")
+        raise RuntimeError(
+            "torch.jit.trace cannot record these draws; draw outside the traced function, or use"
+            " torch.export with the functions of gpugauss.torch"
+        )
     has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
     if has_modes and torch.fx.experimental.proxy_tensor.get_proxy_mode():
         raise RuntimeError(
