@@ -1,22 +1,20 @@
 """python -m bench"""
 
 import importlib
-import json
-import platform
+import math
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.console import Console
 
 import gpugauss
-from bench import fills, harness, report
-from bench.harness import Race, Setup
+from bench import fills, harness, report, results
+from bench.harness import Limit, Race, Setup
+from bench.results import Results, Row
 from bench.verify import verify
-from gpugauss._cli.info import facts
 
 GROUPS = (
     "fills",
@@ -35,15 +33,14 @@ GROUPS = (
 )
 
 
-def measure(setup: Setup, groups: list[str], only: str = "") -> Iterator[dict[str, Any]]:
+def measure(
+    setup: Setup, groups: list[str], is_wanted: Callable[[Race | Limit], object]
+) -> Iterator[Row]:
     for device in setup.devices() if groups != ["calls"] else ():  # Its launches may be idle.
         verify(device, fills.full_size(setup, device))
     for group in groups:
-        for case in importlib.import_module(f"bench.{group}").cases(setup):
-            label = f"{case.device}: {case.name}"
-            if not re.search(only, label):
-                continue
-            typer.echo(label, err=True)
+        for case in filter(is_wanted, importlib.import_module(f"bench.{group}").cases(setup)):
+            typer.echo(f"{case.device}: {case.name}", err=True)
             is_race = isinstance(case, Race)
             yield harness.run_race(case, setup) if is_race else harness.run_limit(case)
 
@@ -54,11 +51,10 @@ def main(
     ] = None,
     only: Annotated[str, typer.Option(help="Run rows whose 'device: name' matches this.")] = "",
     json_path: Annotated[
-        Path | None, typer.Option("--json", help="Write every figure here.")
+        Path | None, typer.Option("--json", help="Add each row to this machine's file.")
     ] = None,
-    chart: Annotated[
-        Path | None, typer.Option(help="Draw the plain fills to this picture.")
-    ] = None,
+    resume: Annotated[bool, typer.Option(help="Skip the rows that the file has.")] = False,
+    commit: Annotated[str, typer.Option(help="Name the code. The default is from git.")] = "",
     shrink: Annotated[int, typer.Option(help="Divide sizes by 2^SHRINK, as a trial.")] = 0,
     rounds: Annotated[
         int, typer.Option(min=0, help="On one core, take the best CPU time of ROUNDS turns.")
@@ -67,25 +63,31 @@ def main(
     """Verify the output, then time the public API beside whichever peers are installed."""
     if unknown := set(groups or ()) - set(GROUPS):
         raise typer.BadParameter(f"there is no group {unknown.pop()!r}")
-    machine = facts()
-    rows: list[dict[str, Any]] = []
+    saved, machine = Results(json_path), results.this_machine()
+    title = saved.title if saved.machine else None
+    saved.machine, commit = machine, commit or results.current_commit()
+    if title not in (None, saved.title):
+        raise typer.BadParameter(f"{json_path} holds the figures of {title}, not {saved.title}")
+
+    def is_wanted(case: Race | Limit) -> object:
+        key = results.setting(machine, case.device), case.name, getattr(case, "samples", None)
+        return not (resume and key in saved.rows) and re.search(only, f"{case.device}: {case.name}")
+
+    rows = []
     try:
         with tempfile.TemporaryDirectory() as folder:
             has_gpu = gpugauss.default_rng().device != "cpu"
-            setup = Setup(has_gpu, Path(folder), shrink, rounds=rounds)
-            rows.extend(measure(setup, groups or list(GROUPS), only))
+            has_cpu = not only.startswith("^cuda")
+            setup = Setup(has_gpu, Path(folder), shrink, has_cpu, rounds)
+            for row in measure(setup, groups or list(GROUPS), is_wanted):
+                rows.append(row)
+                setting = results.setting(machine, row["device"])
+                saved.add({"setting": setting, "commit": commit, **row})
     finally:  # A run that is cut short still shows what it has measured.
-        races = [row for row in rows if "peers" in row]
-        limits = [row for row in rows if "peers" not in row]
-        if json_path:
-            figures = {"machine": machine, "races": races, "limits": limits}
-            json_path.write_text(json.dumps(figures, indent=1))
-        Console(width=220).print(report.race_table(races), report.limit_table(limits))
+        print(report.tables(sorted(rows, key=lambda row: row.get("ratio") or math.inf)))
+    races = [row for row in rows if "peers" in row]
     for name, why in {peer for race in races for peer in race["absent"].items()}:
         print(f"Left out in places: {name} ({why})")
-    if chart:
-        processor = f"{platform.machine()} CPU, {machine['CPU threads']} cores, no GPU"
-        report.chart(races, machine.get("name", processor), chart)
     failures = [(race, *peer) for race in races for peer in race["failed"].items()]
     for race, name, trace in failures:
         typer.echo(f"{name} failed in {race['device']}: {race['name']}\n{trace}", err=True)

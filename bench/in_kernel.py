@@ -23,7 +23,8 @@ extern "C" __global__ void walk({parameter}, float* out, int steps) {{
 }}"""
 
 OURS, PHILOX, DX_PHILOX, DX_PCG = "gpugauss", "cuRAND Philox", "cuRANDDx Philox", "cuRANDDx PCG"
-FAST_MATH = "fast-math "
+XORWOW, FAST_MATH = "cuRAND XORWOW", "fast-math "
+_CURAND_STATES = {PHILOX: "curandStatePhilox4_32_10_t", XORWOW: "curandState"}
 
 _USE_TWO = "use(z.x); use(z.y)"
 _USE_FOUR = f"{_USE_TWO}; use(z.z); use(z.w)"
@@ -37,17 +38,22 @@ STYLES = {
         {
             OURS: "float z[4]; rng.normal(z); for (float v : z) use(v)",
             PHILOX: f"float4 z = curand_normal4(&s); {_USE_FOUR}",
+            XORWOW: 2 * f"{{ float2 z = curand_normal2(&s); {_USE_TWO}; }}",
             DX_PHILOX: f"float4 z = normal.generate4(s); {_USE_FOUR}",
             DX_PCG: 2 * _DX_TWO,
         },
     ),
-    "one at a time": ("float", 1, {OURS: "use(rng.normal())", PHILOX: "use(curand_normal(&s))"}),
+    "one at a time": (
+        "float",
+        1,
+        {OURS: "use(rng.normal())", **dict.fromkeys(_CURAND_STATES, "use(curand_normal(&s))")},
+    ),
     "float64": (
         "double",
         2,
         {
             OURS: "double z[2]; rng.normal(z); for (double v : z) use(v)",
-            PHILOX: f"double2 z = curand_normal2_double(&s); {_USE_TWO}",
+            **dict.fromkeys(_CURAND_STATES, f"double2 z = curand_normal2_double(&s); {_USE_TWO}"),
             DX_PHILOX: _DX_TWO,
             DX_PCG: _DX_TWO,
         },
@@ -56,6 +62,7 @@ STYLES = {
 # A style, the draws a thread, and the targets.
 ROWS: tuple[tuple[str, int, dict[str, float]], ...] = (
     ("four at once", 1024, {PHILOX: 1.5, FAST_MATH + PHILOX: 1}),
+    ("four at once", 4096, {}),
     ("four at once", 16, {PHILOX: 1.2}),
     ("one at a time", 1024, {PHILOX: 2}),
     ("float64", 1024, {PHILOX: 1.8}),
@@ -69,8 +76,11 @@ def walk_source(style: str, sampler: str) -> tuple[str, tuple[str, ...]]:
     if sampler == OURS:
         text = walk(parameter="gpugauss::Streams streams", start="auto rng = streams[i]")
         return gpugauss.device_source() + text, ()
-    if sampler == PHILOX:
-        start = "curandStatePhilox4_32_10_t s; curand_init(seed, i, 0, &s)"
+    if sampler in _CURAND_STATES:
+        # The set-up is timed, as ours is. XORWOW is slow to reach a subsequence, so it gets a seed
+        # for each thread. That is its fastest use, though such streams may be correlated.
+        place = "seed, i" if sampler == PHILOX else "seed + i, 0"
+        start = f"{_CURAND_STATES[sampler]} s; curand_init({place}, 0, &s)"
         text = walk(parameter="long long seed", start=start)
         return "#include <curand_kernel.h>" + text, installed.curand_options()
     engine = "pcg" if sampler == DX_PCG else "philox4_32"
@@ -94,10 +104,10 @@ def cases(setup: Setup) -> Iterator[Race]:
         return
     paths, theirs = setup.size(1 << 22), peers.factory(_walk)
     for style, steps, targets in ROWS:
+        name = f"in a kernel, {style}, {steps} draws a thread"
         steps = min(steps, 16) if setup.shrink else steps
         rivals = {}
-        for sampler in STYLES[style][2].keys() - {OURS}:
+        for sampler in sorted(STYLES[style][2].keys() - {OURS}):
             rivals[sampler] = theirs(style, paths, steps, sampler)
             rivals[FAST_MATH + sampler] = theirs(style, paths, steps, sampler, "--use_fast_math")
-        name = f"in a kernel, {style}, {steps} draws a thread"
         yield Race(name, "cuda", paths * steps, _walk(style, paths, steps, OURS), rivals, targets)

@@ -4,6 +4,7 @@ import ctypes
 import importlib
 import importlib.util
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,8 @@ def jax_on(device: str) -> tuple[Any, Any]:
 
 def require_curand() -> None:
     """CuPy's samplers and cuRAND's host API need the library, which CuPy does not bring."""
+    if "softgpu_hook" in sys.modules:
+        raise Absent("cuRAND's library does not run on the software GPU")
     pathfinder = library("cuda.pathfinder")
     try:
         pathfinder.load_nvidia_dynamic_lib("curand")

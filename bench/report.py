@@ -1,66 +1,62 @@
-"""Showing results: as tables, worst ratio first, and as a chart."""
+"""Showing results, as Markdown tables and as a chart."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
+from bench.results import Row
 from gpugauss._util import extras
 
-Results = list[dict[str, Any]]
-_VERDICTS = {True: "met", False: "MISSED", None: "not measured"}
+_VERDICTS = {True: "", False: ", **missed**", None: "not measured"}
 
 
-def _rate(rate: float | None) -> str:
-    return "" if rate is None else f"{rate / 1e6:,.{0 if rate > 1e8 else 1}f}"
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
+
+
+def rounded(number: float) -> str:
+    """Return about three digits."""
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def _target(target: dict[str, Any]) -> str:
-    reached = "" if target["ratio"] is None else f" ({target['ratio']:.2f})"
-    return f"{target['least']:.3g}× {target['peer']}: {_VERDICTS[target['met']]}{reached}"
+    reached = "" if target["ratio"] is None else f"{target['ratio']:.2f}"
+    return f"{target['least']:.3g}× {target['peer']}: {reached}{_VERDICTS[target['met']]}"
 
 
-def race_table(races: Results) -> Table:
-    headings = [
-        "Job",
-        "Device",
-        "Samples",
-        "M/s",
-        "Sustained",
-        "Fastest peer",
-        "Its M/s",
-        "Ratio",
-        "Targets",
+def _race(race: Row) -> list[str]:
+    rates, peer = race["ours"], race["fastest_peer"]
+    sustained = f" ({rounded(rates['sustained'] / 1e6)})" if "sustained" in rates else ""
+    return [
+        race["name"],
+        f"{race['samples']:,}",
+        rounded(rates["burst"] / 1e6) + sustained,
+        peer or "",
+        f"{race['ratio']:.2f}" if peer else "",
+        "; ".join(map(_target, race["targets"])),
     ]
-    table = Table(*headings, box=box.MARKDOWN)
-    for race in sorted(races, key=lambda race: race["ratio"] or float("inf")):
-        peer = race["fastest_peer"]
-        cells = (
-            race["name"],
-            race["device"],
-            f"{race['samples']:,}",
-            _rate(race["ours"]["burst"]),
-            _rate(race["ours"].get("sustained")),
-            peer or "",
-            _rate(race["peers"][peer]["burst"]) if peer else "",
-            f"{race['ratio']:.2f}" if peer else "",
-            "; ".join(map(_target, race["targets"])),
-        )
-        table.add_row(*map(Text, cells))
-    return table
 
 
-def limit_table(limits: Results) -> Table:
-    table = Table("Quantity", "Device", "Measured", "At most", "Verdict", box=box.MARKDOWN)
-    for limit in limits:
-        amounts = (f"{limit[key]:.3g} {limit['unit']}" for key in ("value", "most"))
-        table.add_row(limit["name"], limit["device"], *amounts, _VERDICTS[limit["met"]])
-    return table
+def _limit(limit: Row) -> list[str]:
+    value, most = (f"{limit[key]:.3g} {limit['unit']}" for key in ("value", "most"))
+    return [limit["name"], value + _VERDICTS[limit["met"]], most]
 
 
-def chart(races: Results, title: str, path: Path) -> None:
+def tables(rows: Sequence[Row]) -> str:
+    """Return the races and the limits of each device."""
+    found = []
+    for device, name in ("cuda", "GPU"), ("cpu", "CPU"):
+        own = [row for row in rows if row["device"] == device]
+        if races := [_race(row) for row in own if "peers" in row]:
+            headings = "Samples", "Million a second", "Fastest peer", "Ratio"
+            found.append(table([f"{name} job", *headings, "Targets, and what was reached"], races))
+        if limits := [_limit(row) for row in own if "peers" not in row]:
+            found.append(table([f"{name} quantity", "Measured", "At most"], limits))
+    return "\n\n".join(found)
+
+
+def chart(races: Sequence[Row], title: str, path: Path) -> None:
     """Draw the first float32 and float64 races: the plain fill, on the GPU if one was timed."""
     figure = extras.require("matplotlib.figure", "plot").Figure((8, 2.6), layout="constrained")
     for axes, dtype in zip(figure.subplots(1, 2), ("float32", "float64"), strict=True):

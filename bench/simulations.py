@@ -16,7 +16,8 @@ from gpugauss._cli.timing import Call
 def _torch_noise(device: str, count: int, dtype: str = "float32") -> Call:
     torch = torch_on(device)
     x = torch.zeros(count, dtype=getattr(torch, dtype), device=device)
-    return lambda: x.add_(torch.randn_like(x), alpha=0.1)
+    noise = torch.empty_like(x)
+    return lambda: x.add_(noise.normal_(), alpha=0.1)
 
 
 @peers.factory

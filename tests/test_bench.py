@@ -12,6 +12,11 @@ from gpugauss import reference
 from gpugauss._cli import timing
 
 
+def is_for_gpu(case):
+    return case.device == "cuda" and "host memory" not in case.name
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("group", "rows"),
     [
@@ -31,15 +36,14 @@ def test_the_gpu_rows_run(cuda, tmp_path, monkeypatch, group, rows):
     if group == "in_numba":
         pytest.importorskip("numba_cuda")
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), wait(), 1.0)[-1])
-    if cuda.software:  # It cannot run cuRAND's library, and one style shows the kernels.
+    if cuda.software:  # One style shows the kernels.
         monkeypatch.setattr(in_kernel, "ROWS", in_kernel.ROWS[:1])
-        monkeypatch.setattr(installed, "require_curand", lambda: installed.library("no_curand"))
     setup = Setup(True, tmp_path, shrink=18, cpu=False)
-    results = list(runner.measure(setup, [group], "^(?!.*(host memory|cpu:))"))
+    results = list(runner.measure(setup, [group], is_for_gpu))
     races = [row for row in results if "peers" in row]
     assert len(results) >= rows
     assert [race["failed"] for race in races if race["failed"]] == []
-    assert report.race_table(races).row_count == len(races)
+    assert all(f"| {row['name']} |" in report.tables(results) for row in results)
     json.dumps(results)
 
 
@@ -92,5 +96,5 @@ def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
     if group == "in_torch":
         pytest.importorskip("torch")
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
-    races = list(runner.measure(Setup(False, tmp_path, shrink=12), [group]))
+    races = list(runner.measure(Setup(False, tmp_path, shrink=12), [group], lambda _: True))
     assert len(races) >= 3 and [race["failed"] for race in races if race.get("failed")] == []
