@@ -18,6 +18,8 @@ CREDIT = "Made by scripts/fit_polynomials.py."
 TAIL_DEPTH, LAST_DEPTH = -13, -112
 CENTRE_SCALE, CENTRE_SHIFT = 0.1875, 1.40625
 TAIL_SCALE, TAIL_SHIFT = 0.625, -3.28125
+# The upper tail is fitted for all x >= 0, in t = (x - MILLS_POLE) / (x + MILLS_POLE).
+MILLS_POLE = 4
 
 
 def ratio(depth: Any) -> Any:
@@ -50,6 +52,19 @@ def sine(x: Any) -> Any:
     return mp.sinpi(mp.sqrt(x) / 2) / mp.sqrt(x) if x else mp.pi / 2
 
 
+def mills(t: Any) -> Any:
+    """(x + MILLS_POLE) exp(x^2 / 2) times the probability above x, of t"""
+    if t == 1:
+        return 1 / mp.sqrt(2 * mp.pi)
+    x = MILLS_POLE * (1 + t) / (1 - t)
+    return (x + MILLS_POLE) * mp.exp(x * x / 2) * mp.ncdf(-x)
+
+
+def power_of_two(x: Any) -> Any:
+    """2^x"""
+    return mp.power(2, x)
+
+
 class Fit(NamedTuple):
     literals: list[str]  # highest power first
     error: float
@@ -64,6 +79,8 @@ def fit(function: Callable[[Any], Any], bits: int, terms: int) -> Fit:
             logarithm: [0, 0.5],
             arctanh: [0, mp.mpf(1) / 9],
             sine: [0, 1],
+            mills: [-1, 1],
+            power_of_two: [-0.5, 0.5],
         }
         coefficients, error = mp.chebyfit(function, ends[function], terms, error=True)
     literal = "{:.9g}" if bits == 32 else "{!r}"
@@ -72,6 +89,7 @@ def fit(function: Callable[[Any], Any], bits: int, terms: int) -> Fit:
 
 QUANTILE = [(centre, 32, 11), (tail, 32, 10), (centre, 64, 26), (tail, 64, 32)]
 CPU_ALONE = [(logarithm, 32, 8), (arctanh, 64, 11), (sine, 32, 5), (sine, 64, 9)]
+CPU_ALONE += [(mills, 64, 25), (power_of_two, 64, 12)]
 
 
 def _filled(literals: list[str], width: int, indent: int) -> str:
@@ -113,6 +131,7 @@ def module() -> str:
 TAIL_DEPTH = {TAIL_DEPTH}
 CENTRE_SCALE, CENTRE_SHIFT = {CENTRE_SCALE}, {CENTRE_SHIFT}
 TAIL_SCALE, TAIL_SHIFT = {TAIL_SCALE}, {TAIL_SHIFT}
+MILLS_POLE = {MILLS_POLE}
 
 # fmt: off
 '''
@@ -128,7 +147,7 @@ TAIL_SCALE, TAIL_SHIFT = {TAIL_SCALE}, {TAIL_SHIFT}
 
 FILES = {
     ROOT / "kernels/inverse_cdf_polynomials.cuh": header,
-    ROOT / "gpugauss/_backends/cpu/compiled/coefficients.py": module,
+    ROOT / "gpugauss/_backends/cpu/compiled/source/coefficients.py": module,
 }
 
 if __name__ == "__main__":

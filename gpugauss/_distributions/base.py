@@ -19,6 +19,7 @@ class Rule(NamedTuple):
     message: str
     error: type[Exception] = ValueError
     safe_up_to: float = 0  # An array whose type goes no higher cannot break it, and is not read.
+    is_range: bool = False  # If an array's minimum and maximum keep it, so do all its values.
 
 
 class CudaStruct(NamedTuple):
@@ -138,11 +139,13 @@ def require_choice(value: object, name: str, choices: tuple[str, ...]) -> None:
 
 
 def not_negative(name: str) -> Rule:
-    return Rule((name,), lambda x: (x < 0) | (x != x), f"{name} must not be negative or NaN")
+    message = f"{name} must not be negative or NaN"
+    return Rule((name,), lambda x: (x < 0) | (x != x), message, is_range=True)
 
 
 def finite(name: str) -> Rule:
-    return Rule((name,), lambda x: (abs(x) == math.inf) | (x != x), f"{name} must be finite")
+    message = f"{name} must be finite"
+    return Rule((name,), lambda x: (abs(x) == math.inf) | (x != x), message, is_range=True)
 
 
 def fitting(dtype: Dtype, *names: str) -> tuple[Rule, ...]:

@@ -60,10 +60,11 @@ def multivariate(
     cuda: CudaStruct | SecondPass = "product"
     if max(dimension, normals) <= ORDERED_SUM_LIMIT:
         cuda = "ordered sum" if is_batch else CudaStruct("multivariate.cuh", "Multivariate", True)
+    compiled = "multivariate" if isinstance(cuda, CudaStruct) else None
     return Distribution(
         methods.for_normals(method, chosen, None),
         chosen,
-        Transform(reference=_values, cuda=cuda, compiled=None, in_place=False),
+        Transform(reference=_values, cuda=cuda, compiled=compiled, in_place=False),
         prepare=functools.partial(moments.checked, chosen),
         sample_shape=(normals,),
         event_shape=(dimension,),

@@ -21,6 +21,10 @@ def truncated(dtype: object) -> Distribution:
     names, largest = ("loc", "scale", *bounds), dtypes.largest(chosen)
 
     def holds_no_value(low: Any, high: Any) -> Any:
+        # Rounding is slow, and an interval that is wider than any dtype's gaps needs none.
+        gap = np.minimum(abs(low), abs(high)) / 32 + 2.0**-14
+        if not (is_in_doubt := (high - low <= gap) | (low > largest) | (high < -largest)).any():
+            return is_in_doubt
         least, greatest = rounded_up(low, chosen), rounded_down(high, chosen)
         return (least > greatest) | (least == math.inf) | (greatest == -math.inf)
 
@@ -35,8 +39,9 @@ def truncated(dtype: object) -> Distribution:
         # In 16 bits they need not fit the dtype, if the bounds keep the samples in its range.
         *base.fitting(dtypes.working(chosen), "loc", "scale"),
         Rule(bounds, lambda low, high: np.logical_not(low < high), "low must be below high"),
-        Rule(bounds, holds_no_value, f"no {chosen} value lies between low and high"),
     )
+    if chosen != dtypes.FLOAT64:
+        rules += (Rule(bounds, holds_no_value, f"no {chosen} value lies between low and high"),)
     if chosen.itemsize == 2:
         rules += (Rule(names, overflows, f"loc or scale is too large for {chosen}"),)
     transform = Transform(

@@ -113,7 +113,7 @@ def _complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, flo
 
 
 def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
-    """Return the first values that break a rule. The kernels check device arrays, giving NaN."""
+    """Return values that break a rule. The kernels check device arrays, giving NaN."""
     if Borrowed not in map(type, values):
         return values if rule.broken(*values) else None
     operands = [getattr(value, "array", value) for value in values]
@@ -122,14 +122,18 @@ def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
             return None
     if rule.safe_up_to and dtypes.largest(operands[0].dtype) <= rule.safe_up_to:
         return None
-    scan = np.nditer(
-        [operand if type(operand) is float else arrays.compact(operand) for operand in operands],
-        ["external_loop", "buffered", "zerosize_ok"],
-        op_dtypes=[np.float64] * len(operands),
-        casting="unsafe",
-        buffersize=1 << 15,
-    )
+    operands = [x if type(x) is float else arrays.compact(x) for x in operands]
     with np.errstate(all="ignore"):
+        if rule.is_range and (array := operands[0]).size:
+            extremes = float(array.min()), float(array.max())
+            return next(([extreme] for extreme in extremes if rule.broken(extreme)), None)
+        scan = np.nditer(
+            operands,
+            ["external_loop", "buffered", "zerosize_ok"],
+            op_dtypes=[np.float64] * len(operands),
+            casting="unsafe",
+            buffersize=1 << 15,
+        )
         for chunk in scan:
             columns: Any = chunk if len(operands) > 1 else (chunk,)
             if (broken := rule.broken(*columns)).any():

@@ -93,7 +93,7 @@ class Drawer(Generic[C]):
                 array = target.array if target else backend.empty(whole_shape, distribution.dtype)
                 in_place = False
                 if inputs:
-                    parameters, is_first_out = self._operands(parameters, shape, array)
+                    parameters, is_first_out = self._operands(parameters, shape, target)
                     in_place = is_first_out and len(inputs) == 1 and distribution.transform.in_place
                 elif common is not None:  # a prepared batch
                     parameters = (parameters[0].for_output(array),)
@@ -109,14 +109,14 @@ class Drawer(Generic[C]):
     draw = dynamo.untraced(draw_any)  # A subclass may serve the commonest draws in fewer steps.
 
     def _operands(
-        self, parameters: tuple[Any, ...], shape: Shape, out: AnyArray
+        self, parameters: tuple[Any, ...], shape: Shape, target: Borrowed | None
     ) -> tuple[tuple[Any, ...], bool]:
         """Return the parameters as a job holds them, and whether the first is `out` itself."""
-        operands = []
+        operands, out = [], target and target.array
         for operand in parameters:
             if type(operand) is Borrowed:
                 operand = arrays.with_axes(operand.array, shape)
-                if operand is not out and arrays.may_overlap(out, operand):
+                if target and operand is not out and arrays.may_overlap(out, operand):
                     # `out` itself needs no copy: each element is read just before it is written.
                     operand = out if arrays.is_same(out, operand) else self.backend.copy(operand)
             operands.append(operand)

@@ -4,6 +4,7 @@ import functools
 import operator
 from typing import Any
 
+from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 from numba.extending import (
@@ -18,12 +19,15 @@ from numba.extending import (
     unbox,
 )
 
-from gpugauss._backends.cpu.compiled import machine, single
-from gpugauss._backends.cpu.compiled.lanes import I64
-from gpugauss._backends.cpu.compiled.machine import ADDRESS
+from gpugauss._backends.cpu.compiled import native
+from gpugauss._backends.cpu.compiled.source import machine, single
+from gpugauss._backends.cpu.compiled.source.lanes import I64
+from gpugauss._backends.cpu.compiled.source.machine import ADDRESS
 from gpugauss._sequence import pcg
 from gpugauss.numba import _methods
 from gpugauss.thread_streams import Streams
+
+binding.add_symbol(single.PREPARE_SYMBOL, native.function("single.prepare").address)
 
 
 class StreamsType(types.Type):  # type: ignore[misc]
@@ -37,8 +41,8 @@ class StreamType(types.Type):  # type: ignore[misc]
 
 
 # Numba finds a user's cached function by its argument types, so after an upgrade it compiles anew.
-STREAMS = StreamsType(f"gpugauss.Streams[{machine.VERSION}]")
-STREAM = StreamType(f"gpugauss.Stream[{machine.VERSION}]")
+STREAMS = StreamsType(f"gpugauss.Streams[{native.VERSION}]")
+STREAM = StreamType(f"gpugauss.Stream[{native.VERSION}]")
 _FIELDS = types.UniTuple(types.uint64, 5)
 _jitable = register_jitable(fastmath=False, forceinline=True)
 
@@ -67,7 +71,7 @@ del Streams._numba_type_
 
 def _fields(streams: Streams[Any], version: str | None = None) -> tuple[int, ...]:
     """Cached code calls this by name, with the version of gpugauss that it was compiled for."""
-    if version != machine.VERSION:  # It got its streams from `objmode`, and not as an argument.
+    if version != native.VERSION:  # It got its streams from `objmode`, and not as an argument.
         raise RuntimeError(
             "this function was cached with another version of gpugauss; clear Numba's cache by "
             "deleting its .nbi and .nbc files, in __pycache__ or NUMBA_CACHE_DIR"
@@ -81,7 +85,7 @@ def _fields(streams: Streams[Any], version: str | None = None) -> tuple[int, ...
 def _unbox(kind: Any, streams: Any, c: Any) -> Any:
     builder, api = c.builder, c.pyapi
     function = api.unserialize(api.serialize_object(_fields))
-    version = api.unserialize(api.serialize_object(machine.VERSION))
+    version = api.unserialize(api.serialize_object(native.VERSION))
     listed = api.call_function_objargs(function, [streams, version])
     api.decref(function)
     api.decref(version)

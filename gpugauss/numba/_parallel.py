@@ -14,7 +14,7 @@ from numba.core import event, ir, rewrites
 from numba.core.errors import TypingError
 from numba.parfors.parfor import Parfor
 
-from gpugauss._backends.cpu.compiled import owners
+from gpugauss._backends.cpu.compiled.source import owners
 from gpugauss.numba._cpu import STREAM, STREAMS
 
 _SHARED = (

@@ -24,10 +24,11 @@ def require_within(tensor: Any, low: float, high: float, message: str) -> None:
             raise RuntimeError(message)
 
 
-def _compiled(tensor: Any) -> Any:
-    """Return the module of compiled loops, if they serve this tensor."""
-    is_compiled = tensor.is_cpu and CPU.engine.name == "numba"
-    return is_compiled and forks.imported("gpugauss._backends.cpu.compiled.choices")
+def _compiled(name: str, tensor: Any) -> Any:
+    """Return a compiled loop, if those serve this tensor."""
+    if not (tensor.is_cpu and CPU.engine.name == "numba"):
+        return None
+    return forks.imported("gpugauss._backends.cpu.compiled.native").function(f"choices.{name}").call
 
 
 def _new(like: Any, shape: Any, dtype: torch.dtype) -> Any:
@@ -58,10 +59,10 @@ def permutation(out: Any, key: Key) -> None:
         raise RuntimeError(f"randperm: {out.dtype} does not hold each integer below n={count}")
     is_direct = out.dtype is torch.int64 and _eager.has_dense_memory(out)
     items = out if is_direct else _new(out, [count], torch.int64)
-    if loops := _compiled(out):
+    if shuffle := _compiled("shuffle", out):
         if not _eager.write("words_", items, -1, (), key):
             _eager.fill_by_key("words_", (items,), (), key)
-        loops.shuffle(items.data_ptr(), count)
+        shuffle(items.data_ptr(), count)
     else:
         counts = torch.arange(1, count + 1, device=out.device)
         _eager.fill_in_steps(items, key, ("integers_", (0, 0, counts)))
@@ -72,8 +73,8 @@ def permutation(out: Any, key: Key) -> None:
 
 def _searched(sums: Any, u: Any) -> Any:
     """Return how many of a row's sums are at most u times its last, for each u in the row."""
-    if loops := _compiled(sums):
-        loops.search(sums.data_ptr(), sums.shape[-1], u.data_ptr(), u.shape[-1], u.numel())
+    if search := _compiled("search", sums):
+        search(sums.data_ptr(), sums.shape[-1], u.data_ptr(), u.shape[-1], u.numel())
         return u.view(torch.int64)
     return torch.searchsorted(sums, u.mul_(sums[..., -1:]), right=True)
 

@@ -170,7 +170,7 @@ def test_a_fork_amid_draws_neither_hangs_nor_repeats():
     [
         ("numpy", "scipy.special"),
         ("numba", "numba"),
-        ("numba", "gpugauss._backends.cpu.compiled.runs"),
+        ("numba", "gpugauss._backends.cpu.compiled.source.runs"),
     ],
 )
 def test_a_fork_during_a_first_import_does_not_hang(engine, module):

@@ -11,6 +11,8 @@ from gpugauss._sequence.pcg import PcgState
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._motion import Terms
 
+Filler = Callable[[Job, HostArray], None]
+
 
 class Tile(NamedTuple):
     """Some elements of a Brownian motion: `length` in each root's row, from its `first` on."""
@@ -59,4 +61,8 @@ class Engine(abc.ABC):
         self, distribution: Distribution, parameters: tuple[float, ...], in_place: bool
     ) -> Direct | None:
         """Return what writes the values straight to contiguous memory, if anything can."""
+        return None
+
+    def chunked(self, job: Job) -> Filler | None:
+        """Return what does so for a job that `direct` cannot serve, as with array parameters."""
         return None

@@ -1,20 +1,21 @@
 """What is particular to the compiled CPU path. The behaviour tests run on it as well."""
 
-import functools
 import os
 import runpy
 from pathlib import Path
 
 import hypothesis
 import hypothesis.strategies as st
-import numba
 import numpy as np
 import pytest
 
 import gpugauss
 from gpugauss import reference
 from gpugauss._backends.cpu import backend
-from gpugauss._backends.cpu.compiled import loops, machine
+from gpugauss._backends.cpu.compiled import native
+from gpugauss._backends.cpu.compiled.recipes import Variant
+from gpugauss._backends.cpu.compiled.source.loops import STEP
+from gpugauss.reference._rounding import rounded_down, rounded_up
 from tests.helpers import BOUND, REAL_DTYPES, assert_same, assert_within, python, refused
 
 ANGLES, RADII = 1 << 23, 1 << 41
@@ -33,8 +34,10 @@ def rng(seed=1):
 
 
 def transformed(method, words, dtype, samples):
-    out, variant = np.empty(words.size * samples, dtype), loops.Variant(method, "plain", dtype)
-    loops.apply(variant, words, out, np.empty(0))
+    out, variant = np.empty(words.size * samples, dtype), Variant(method, "plain", dtype)
+    native.function("loops.loop", variant).call(
+        words, 0, out, words.size // STEP // variant.words, 0, 0
+    )
     return out
 
 
@@ -110,6 +113,65 @@ def test_numbers_and_arrays_for_parameters_give_the_same_bits(dtype):
         assert_same(mixed[place::5], alone[place::5])
 
 
+@hypothesis.given(
+    shape=st.lists(st.sampled_from([1, 2, 3, 8, 9, 33, 700]), min_size=1, max_size=4),
+    kept=st.lists(st.booleans(), min_size=8, max_size=8),
+    dtype=st.sampled_from(REAL_DTYPES),
+    skipped=st.integers(0, 1),
+)
+@hypothesis.example([5000, 3], [True] * 4 + [True, False] * 2, "float32", 1)
+@hypothesis.example([5000, 3], [False, True] * 4, "float64", 0)
+@hypothesis.example([300, 9, 3], [True, False, True, True] * 2, "float32", 0)
+def test_parameters_broadcast_as_in_numpy(shape, kept, dtype, skipped):
+    hypothesis.assume(np.prod(shape) < 10**6)
+    working = "float64" if dtype == "float64" else "float32"
+    loc, scale = (
+        rng(k).random(np.where(kept[k:][: len(shape)], shape, 1), working) for k in (0, 4)
+    )
+    z = rng().standard_normal(skipped + np.prod(shape), working)[skipped:].reshape(shape)
+    memory, generator = np.full(z.size + 500, 7, dtype), rng()
+    generator.standard_normal(skipped, working)
+    out = generator.normal(loc, scale, out=memory[: z.size].reshape(shape))
+    assert_same(out, reference.normal(z, loc, scale).astype(dtype))
+    assert (memory[z.size :] == 7).all()
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (2, 2), (3, 16), (5, 1), (9, 4), (16, 16)])
+def test_a_small_product_has_the_references_bits(dtype, d, k):
+    mean, factor, rows = rng(2).normal(size=d), rng(3).normal(size=(d, k)), 4099
+    z = rng().standard_normal((rows, k), "float64" if dtype == "float64" else "float32")
+    memory = np.full((rows + 99, d), 7, dtype)
+    rng().multivariate_normal(mean, factor=factor, out=memory[:rows])
+    assert_same(memory[:rows], reference.multivariate_normal(z, mean, factor).astype(dtype))
+    assert (memory[rows:] == 7).all()
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
+def test_truncated_draws_of_every_kind_of_interval(dtype):
+    count, source = 200_000, np.random.default_rng(5)
+    low = source.choice([-1, 1], count) * 10 ** source.uniform(-3, 3, count)
+    width = 10 ** source.uniform(-9 if dtype == "float64" else -1.8, 2, count) * np.maximum(
+        abs(low), 1
+    )
+    high = np.where(source.random(count) < 0.2, np.inf, low + width)
+    found = rng().truncated_normal(low=low, high=high, dtype=dtype).astype(np.float64)
+    exact = reference.truncated_normal(rng().random_raw(count), 0, 1, low, high, dtype)
+    bound = BOUND.get(dtype, 2**-7)  # In 16 bits, the two may round to neighbours.
+    assert (abs(found - exact.astype(np.float64)) <= bound * np.maximum(abs(found), 1)).all()
+    assert ((low <= found) & (found <= high)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_bounds_are_rounded_inward_as_the_reference_does(dtype):
+    sizes = np.r_[2.0 ** np.arange(-150, 130), 10 ** np.linspace(-45, 39, 300), 0, np.inf]
+    for bound in *sizes, *-sizes:
+        found = np.resize([0, 1, bound, bound], 9)
+        native.function("intervals.of_numbers", dtype).call(found)
+        ends = (each(bound, np.dtype(dtype)) for each in (rounded_up, rounded_down))
+        assert found[6:8].tolist() == list(ends), bound
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_numbers_and_arrays_give_the_same_bits(dtype):
     generator, expected = rng(), rng().normal(np.full(3001, 2 + 2j), 1.7, dtype=dtype)
@@ -144,7 +206,7 @@ def test_scalars_follow_the_position_and_their_parameters():
 
 OTHER_PROCESSOR = """
     import numpy as np, gpugauss
-    from gpugauss._backends.cpu.compiled import machine
+    from gpugauss._backends.cpu.compiled.source import machine
     machine.FEATURES |= {features}
     from tests.helpers import assert_same, assert_within, reference_normals
     for dtype, bound in ("float64", 1e-14), ("float32", 1e-5), ("float16", 4e-3):
@@ -162,60 +224,6 @@ def test_the_code_for_other_processors(tmp_path, name, features):
     """LLVM splits the wide vectors of AVX-512's code for a processor that lacks them."""
     settings = {"NUMBA_CACHE_DIR": str(tmp_path)} | ({"NUMBA_CPU_NAME": name} if name else {})
     assert python(OTHER_PROCESSOR.format(features=features), **settings) == "right"
-
-
-@pytest.mark.slow
-def test_the_cache_serves_a_second_process_and_is_rebuilt_if_damaged(tmp_path):
-    def log():
-        return python(DRAW, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
-
-    assert "data saved" in log()
-    for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(DAMAGE["a page zeroed"](path.read_bytes()))
-    assert "data loaded" not in (rebuilt := log()) and rebuilt.endswith("0.896807")
-    assert "data loaded" in (again := log()) and "saved" not in again
-
-
-def _constant():
-    return 0x1122334455667788
-
-
-def _flipped(data):
-    """Flip a bit of the constant in machine code, or else one near the end."""
-    place = data.find(_constant().to_bytes(8, "little")) % (len(data) - 3)
-    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
-
-
-DAMAGE = {
-    "a page zeroed": lambda data: (data[:512] + bytes(4096) + data[4608:])[-len(data) :],
-    "a bit flipped": _flipped,
-    "truncated": lambda data: data[: len(data) // 2],
-    "empty": lambda data: b"",
-}
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("suffix", ["nbi", "nbc", "checksum"])
-def test_each_damaged_cache_file_is_rebuilt(tmp_path, monkeypatch, suffix, damage):
-    def value_and_hits():
-        function = machine.compiled(functools.partial(numba.njit, "int64()"), _constant)
-        return function(), len(function.stats.cache_hits)
-
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    assert value_and_hits() == (_constant(), 0)
-    (path,) = tmp_path.rglob(f"*.{suffix}")
-    path.write_bytes(DAMAGE[damage](path.read_bytes()))
-    assert [value_and_hits(), value_and_hits()] == [(_constant(), 0), (_constant(), 1)]
-
-
-def test_with_nowhere_to_keep_a_cache():
-    code = f"""
-        import tempfile
-        def refuse(*_, **__):
-            raise PermissionError
-        tempfile.TemporaryFile = refuse  # Numba tries each folder with it.
-        {DRAW}; {WHICH}"""
-    assert python(code, NUMBA_DEBUG_CACHE="1").split() == ["0.896807", "numba"]
 
 
 @pytest.mark.parametrize(

@@ -1,90 +1,26 @@
-"""Adding up the terms of a Brownian motion: one fill for each node of its tree.
-
-Successive steps share the nodes of the coarse levels. A small motion keeps the latest node's
-normals for each of those levels, and adds them with the same arithmetic as fresh ones.
-"""
+"""Calling the loop that adds up the terms of a Brownian motion."""
 
 import functools
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.core import cgutils
 
-from gpugauss._backends.cpu.compiled import machine, pcg, runs
-from gpugauss._backends.cpu.compiled.loops import Variant
-from gpugauss._backends.cpu.compiled.machine import ADDRESS, moved
+from gpugauss._backends.cpu.compiled import native
+from gpugauss._backends.cpu.compiled.direct import FILL
+from gpugauss._backends.cpu.compiled.recipes import recipe
 from gpugauss._backends.cpu.engine import Tile
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import stream_jumps
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._motion import Terms
 
-_SLOTS = 16  # for the nodes below 2^15, by their bit length
-
-_room = machine.stack(4)
-_REAL: Any = None  # Each precision is compiled with its own.
-
-
-@machine.inline(types.voidptr, ADDRESS)
-def _untyped(builder: Any, address: Any) -> Any:
-    return builder.bitcast(address, cgutils.voidptr_t)
-
-
-def _add_terms(
-    out: Any,
-    roots: Any,
-    first: Any,
-    length: int,
-    weights: Any,
-    recipes: Any,
-    rows: int,
-    nodes: Any,
-    count: int,
-    from_zero: int,
-    jumps: int,
-    memo: Any,
-    slots: int,
-) -> None:
-    """`recipes` has that of a fill in place, then that of one that overwrites.
-
-    `jumps` is the address of the jump table in streams. `memo` holds 1 + the node in each of its
-    slots, and then the normals of each.
-    """
-    position, given, lattice = _room(), _room(), _room()
-    lattice[0], lattice[1], lattice[2] = rows, 0, runs.FROM_SEEDS
-    loc_and_scale = numba.carray(_untyped(given), 2, np.float64)
-    loc_and_scale[0] = 0
-    pcg.store(position, 1, pcg.wide(1))  # The roots move together, as the seeds of a batch do.
-    sums = numba.carray(_untyped(out), rows * length, _REAL)
-    factors = numba.carray(_untyped(weights), count, np.float64)
-    overwriting = moved(recipes, runs.RECIPE_SIZE)
-    for term in range(count):
-        node, slot, overwrites = nodes[term], 0, from_zero and not term
-        while slot < slots and node >> slot:
-            slot += 1
-        is_kept = slot < slots
-        to = moved(memo, 8 * slots + slot * sums.nbytes) if is_kept else out
-        if not (is_kept and memo[slot] == node + 1):
-            pcg.store(position, 0, pcg.jump_sum(jumps, pcg.wide(node)))
-            loc_and_scale[1] = 1 if is_kept else factors[term]
-            recipe = overwriting if is_kept or overwrites else recipes
-            runs.fill_runs(to, position, first, length, given, recipe, lattice, roots)
-        if is_kept:
-            memo[slot] = node + 1
-            z, weight = numba.carray(_untyped(to), len(sums), _REAL), _REAL(factors[term])
-            for index in range(len(sums)):
-                sums[index] = z[index] * weight + (_REAL(0) if overwrites else sums[index])
+_SLOTS = 16  # of a memo: one for the nodes of each bit length up to 15
 
 
 @functools.cache
 def _compiled(method: Method) -> tuple[Any, bytes, int]:
-    dtype, integer = method.dtype, types.int64
-    last = integer, ADDRESS, integer, integer, integer, ADDRESS, integer
-    add = runs.entry(_add_terms, *last, variant=dtype.name, _REAL=dtype.type)
-    variants = (Variant(method.name, "affine", dtype.name, in_place) for in_place in (True, False))
-    recipes = b"".join(runs.recipe(variant, method, dtype.itemsize) for variant in variants)
+    add = native.function("motion.add_terms", method.dtype.name).call
+    recipes = recipe(method, "affine", method.dtype, True) + recipe(method, "affine", method.dtype)
     return add, recipes, stream_jumps().ctypes.data
 
 
@@ -102,6 +38,7 @@ def add_terms(tile: Tile, terms: Terms, out: HostArray, from_zero: bool) -> None
         nodes,
         len(nodes),
         from_zero,
+        FILL.address,
     )
     if memos is None:
         add(*arguments, jumps, 0, 0)

@@ -3,8 +3,8 @@
 Each takes the samples, then its parameters in the working precision.
 """
 
-from gpugauss._backends.cpu.compiled import methods
-from gpugauss._backends.cpu.compiled.lanes import I64, Lanes
+from gpugauss._backends.cpu.compiled.source import intervals, methods
+from gpugauss._backends.cpu.compiled.source.lanes import F32, I64, Lanes
 
 
 def plain(samples: Lanes) -> Lanes:
@@ -48,3 +48,27 @@ def truncated(
 ) -> Lanes:
     z = methods.truncated_centre(words, *map(words.like, (mirror, below, above, mass)))
     return z.fma(scale, loc).maximum(minimum).minimum(maximum)
+
+
+def truncated_by_bounds(
+    words: Lanes, loc: Lanes, scale: Lanes, low: Lanes, high: Lanes, *, dtype: str
+) -> Lanes:
+    """Take float64 parameters. Tails and narrow intervals are worked out in float64."""
+    interval = intervals.Interval(loc, scale, low, high, dtype)
+
+    def rounded(x: Lanes) -> Lanes:
+        return x if dtype == "float64" else x.convert("fptrunc", F32)
+
+    def hard() -> Lanes:
+        p, q = methods.open_units(words, interval.sign)
+        x = interval.narrow(p, q)
+        x = x.rarely(interval.is_tail & (interval.is_narrow ^ 1), lambda: interval.tail(p, q))
+        if dtype != "float64":
+            is_central = (interval.is_tail | interval.is_narrow) ^ 1
+            x = x.rarely(is_central, lambda: truncated(words, *interval.centre))
+        return rounded(x.maximum(interval.ends[0]).minimum(interval.ends[1]))
+
+    easy = rounded(loc).rarely(
+        interval.is_hard ^ 1, lambda: truncated(words, *map(rounded, interval.centre))
+    )
+    return easy.rarely(interval.is_hard, hard)

@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpugauss._backends.cpu.compiled.lanes import I64, I128, Lanes
-from gpugauss._backends.cpu.compiled.machine import ADDRESS, inline
+from gpugauss._backends.cpu.compiled.source.lanes import I64, I128, Lanes
+from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, inline
 from gpugauss._sequence.pcg import DIGIT_BITS, MULTIPLIER, leap
 
 WIDE = types.Integer("uint128")

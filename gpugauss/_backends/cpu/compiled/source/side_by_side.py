@@ -10,8 +10,8 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from gpugauss._backends.cpu.compiled import machine
-from gpugauss._backends.cpu.compiled.lanes import F32, F64, I64, Lanes
+from gpugauss._backends.cpu.compiled.source import machine
+from gpugauss._backends.cpu.compiled.source.lanes import F32, F64, I64, Lanes
 from gpugauss._util.dtypes import FLOAT64, Dtype
 
 

@@ -7,8 +7,8 @@ the halves of words, so that a register holds twice as many lanes.
 import math
 from typing import Any
 
-from gpugauss._backends.cpu.compiled import coefficients as fitted
-from gpugauss._backends.cpu.compiled.lanes import F32, F64, I32, I64, Lanes, Operand
+from gpugauss._backends.cpu.compiled.source import coefficients as fitted
+from gpugauss._backends.cpu.compiled.source.lanes import F32, F64, I32, I64, Lanes, Operand
 
 _MINUS_TWO_LN_2 = -2 * math.log(2)
 
@@ -62,6 +62,11 @@ def _minus_two_log(exponent: Lanes, gap: Lanes) -> Lanes:
         return gap.fma(gap.polynomial(fitted.LOGARITHM_32), exponent * _MINUS_TWO_LN_2)
     s = gap / (2 - gap)
     return s.fma((s * s).polynomial(fitted.ARCTANH_64), exponent * _MINUS_TWO_LN_2)
+
+
+def log(x: Lanes) -> Lanes:
+    """Just above 1, its error is small only in absolute terms."""
+    return _minus_two_log(*_split(x)) * -0.5
 
 
 def _minus_two_log_unit(words: Lanes, real: Any, low_bits: int = 32) -> Lanes:
@@ -122,11 +127,16 @@ def inverse_cdf(words: Lanes, real: Any) -> Lanes:
     return _signed_unit(words, real) * _quantile_ratio(_folded(words, real)[1])
 
 
+def open_units(words: Lanes, mirror: Lanes) -> tuple[Lanes, Lanes]:
+    """Return u and 1 - u, each with all its digits. They swap where `mirror` is negative."""
+    top, nearer = _folded(words, mirror.element)
+    is_high, further = (top ^ _integers(mirror)).top_bit(), 1 - nearer
+    return nearer.where(is_high, further), further.where(is_high, nearer)
+
+
 def truncated_centre(words: Lanes, mirror: Lanes, below: Lanes, above: Lanes, mass: Lanes) -> Lanes:
     """Return the quantile at below + u * mass. u is 1 - u where `mirror` is negative."""
-    top, nearer = _folded(words, mass.element)
-    is_high, further = (top ^ _integers(mirror)).top_bit(), 1 - nearer
-    p, q = nearer.where(is_high, further), further.where(is_high, nearer)
+    p, q = open_units(words, mirror)
     signed_unit = _signed_unit(words, mass.element).fma(mass * mirror, below - above)
     return signed_unit * _quantile_ratio(p.fma(mass, below).minimum(q.fma(mass, above)))
 

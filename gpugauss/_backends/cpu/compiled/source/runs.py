@@ -4,28 +4,24 @@ The middle of a long run goes straight to the output. Short runs and the ends of
 pieces: their words are gathered, so that they too fill whole vectors, and their values copied out.
 """
 
-import functools
-import struct
 from typing import Any
 
 import numba
-from numba import types, uint64
+from numba import uint64
 
-from gpugauss._backends.cpu.compiled import loops, machine, pcg
-from gpugauss._backends.cpu.compiled.loops import STEP
-from gpugauss._backends.cpu.compiled.machine import ADDRESS, copy, moved
-from gpugauss._backends.job import Job
-from gpugauss._sequence import pcg as arithmetic
-from gpugauss._sequence.methods import Method
-from gpugauss._sequence.span import Picks
-from gpugauss._util.dtypes import HostArray
+from gpugauss._backends.cpu.compiled import recipes
+from gpugauss._backends.cpu.compiled.recipes import FROM_SEEDS, LISTED
+from gpugauss._backends.cpu.compiled.source import loops, machine, pcg
+from gpugauss._backends.cpu.compiled.source.loops import STEP
+from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, INTEGER, Code, copy, moved
 
 _GATHERED = 256  # groups
 _LONG = 4 * STEP  # groups
 _MOST_AXES = 40
 
-# Where the runs start: on a lattice, each after a seed of its own, or at listed samples.
-ON_LATTICE, FROM_SEEDS, LISTED = range(3)
+# The output, a PCG state, the first sample, a count, the parameters, and the recipe.
+FIRST_ARGUMENTS = ADDRESS, ADDRESS, uint64, INTEGER, ADDRESS, ADDRESS
+call = machine.caller(*FIRST_ARGUMENTS, ADDRESS, ADDRESS)  # of what `fill` compiles
 
 _room_for_groups = machine.stack(2 * _GATHERED)
 _room_for_pieces = machine.stack(3 * _GATHERED)
@@ -33,35 +29,15 @@ _room_for_axes = machine.stack(2 * _MOST_AXES + 2)
 _room_for_jumps = machine.stack(4 * _MOST_AXES + 4)
 
 
-# The places of a recipe's fields. A group has 1 << shift samples, and a value `size` bytes.
-_LOOP, _GATHERED_WORDS, _SHIFT, _SIZE, _TERMS, _IN_PLACE, _STREAM_WORDS, _JUMPS = range(8)
-RECIPE_SIZE = 8 * 8  # bytes
-
-
-def recipe(variant: loops.Variant, method: Method, size: int) -> bytes:
-    """Return what the functions here must know of a variant, whose values have this size."""
-    fields = {
-        _LOOP: loops.loop(variant).address,
-        _GATHERED_WORDS: variant.words,
-        _SHIFT: method.samples - 1,
-        _SIZE: size,
-        _TERMS: method.terms,
-        _IN_PLACE: variant.in_place,
-        _STREAM_WORDS: method.words,
-        _JUMPS: arithmetic.word_jumps().ctypes.data,
-    }
-    return struct.pack("8Q", *(fields[place] for place in sorted(fields)))
-
-
 @numba.extending.register_jitable
 def _jump_sum(recipe: Any, groups: Any) -> Any:
     """Return g for so many groups."""
-    words = pcg.times_plus(pcg.wide(groups), pcg.wide(recipe[_STREAM_WORDS]), pcg.wide(0))
-    return pcg.jump_sum(recipe[_JUMPS], words)
+    words = pcg.times_plus(pcg.wide(groups), pcg.wide(recipe[recipes.STREAM_WORDS]), pcg.wide(0))
+    return pcg.jump_sum(recipe[recipes.JUMPS], words)
 
 
 @numba.extending.register_jitable(error_model="numpy")
-def fill_runs(
+def _fill(
     out: Any, start: Any, first: Any, length: int, given: Any, recipe: Any, lattice: Any, each: Any
 ) -> None:
     """Write runs of `length` values end to end, from the `first`-th sample after a PCG state.
@@ -70,8 +46,8 @@ def fill_runs(
     a step for each axis, the innermost first. `each` holds a seed for each run if they start
     FROM_SEEDS, or its distance in samples from the `first` if they are LISTED.
     """
-    loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
-    size, terms, in_place = recipe[_SIZE], recipe[_TERMS], recipe[_IN_PLACE]
+    loop, words, shift = recipe[recipes.LOOP], recipe[recipes.GATHERED_WORDS], recipe[recipes.SHIFT]
+    size, terms, in_place = recipe[recipes.SIZE], recipe[recipes.TERMS], recipe[recipes.IN_PLACE]
     gathered, values, pieces = _room_for_groups(), _room_for_groups(), _room_for_pieces()
     # One tick of an axis moves a run's start by one of two numbers of groups, and the middle of a
     # run has one of two lengths. So few jumps are ever worked out.
@@ -151,9 +127,9 @@ def fill_runs(
 def _column(
     out: Any, start: Any, first: Any, count: int, given: Any, recipe: Any, step: int
 ) -> None:
-    """Write every `step`-th value. `fill_runs` would take three times as long over such runs."""
-    loop, words, shift = recipe[_LOOP], recipe[_GATHERED_WORDS], recipe[_SHIFT]
-    size, in_place = recipe[_SIZE], recipe[_IN_PLACE]
+    """Write every `step`-th value. `_fill` would take three times as long over such runs."""
+    loop, words, shift = recipe[recipes.LOOP], recipe[recipes.GATHERED_WORDS], recipe[recipes.SHIFT]
+    size, in_place = recipe[recipes.SIZE], recipe[recipes.IN_PLACE]
     gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
     increment, zero, odd = pcg.load(start, 1), pcg.wide(0), numba.int64(first) & shift
     for within in range(2):  # The leap depends on where in its group a sample lies.
@@ -184,7 +160,7 @@ def _net(
     out: Any, rows: Any, first: Any, count: int, given: Any, recipe: Any, width: int, latest: Any
 ) -> None:
     """Write values from the `first`-th Sobol word on. `latest` has room for a word a dimension."""
-    loop, size, in_place = recipe[_LOOP], recipe[_SIZE], recipe[_IN_PLACE]
+    loop, size, in_place = recipe[recipes.LOOP], recipe[recipes.SIZE], recipe[recipes.IN_PLACE]
     gathered, values = _room_for_groups(), _room_for_groups()
     point, dimension = numba.int64(first) // width, numba.int64(first) % width
     for start, stop, index in (0, dimension, point + 1), (dimension, width, point):
@@ -218,22 +194,13 @@ def _net(
             copy(to, values, used * size)
 
 
-def entry(template: Any, *last: Any, variant: str = "", **names: object) -> Any:
-    """Return the entry for the one signature, which skips the dispatcher's look at each type."""
-    arguments = ADDRESS, ADDRESS, types.uint64, types.int64, ADDRESS, ADDRESS, *last
-    decorator = functools.partial(
-        numba.njit, types.none(*arguments), nogil=True, error_model="numpy"
-    )
-    return machine.compiled(decorator, template, variant, **names).get_overload(arguments)
+def fill() -> Code:
+    return machine.compiled(_fill, (*FIRST_ARGUMENTS, ADDRESS, ADDRESS))
 
 
-fill = entry(fill_runs, ADDRESS, ADDRESS)
-column = functools.cache(lambda: entry(_column, types.int64))
-net = functools.cache(lambda: entry(_net, types.int64, ADDRESS))
+def column() -> Code:
+    return machine.compiled(_column, (*FIRST_ARGUMENTS, INTEGER))
 
 
-def picked(out: HostArray, job: Job, picks: Picks, given: bytes, recipe: bytes) -> None:
-    """Write the values that an array of indices picks."""
-    (length, _), starts = job.runs(), job.run_starts()
-    lattice = struct.pack("3q", len(starts), 0, LISTED)
-    fill(out, picks.pcg.packed, job.span.first, length, given, recipe, lattice, starts)
+def net() -> Code:
+    return machine.compiled(_net, (*FIRST_ARGUMENTS, INTEGER, ADDRESS))

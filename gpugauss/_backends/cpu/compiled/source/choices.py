@@ -3,16 +3,15 @@
 Both take four elements at a time, so that one element's loads need not wait for another's.
 """
 
-import functools
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import types
 
-from gpugauss._backends.cpu.compiled import machine
-from gpugauss._backends.cpu.compiled.lanes import F64, I64, I128
-from gpugauss._backends.cpu.compiled.machine import ADDRESS
+from gpugauss._backends.cpu.compiled.source import machine
+from gpugauss._backends.cpu.compiled.source.lanes import F64, I64, I128
+from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, INTEGER, Code
 
 
 @machine.inline(types.int64, types.int64, types.int64)
@@ -81,10 +80,9 @@ def _search(sums: Any, width: int, items: Any, each: int, count: int) -> None:
             items[i], items[j], items[k], items[m] = a - start, b - start, c - start, d - start
 
 
-def _compiled(function: Any, *arguments: Any) -> Any:
-    decorator = functools.partial(numba.njit, types.none(*arguments), nogil=True)
-    return machine.compiled(decorator, function).get_overload(arguments)
+def shuffle() -> Code:
+    return machine.compiled(_shuffle, (ADDRESS, INTEGER))
 
 
-shuffle = _compiled(_shuffle, ADDRESS, types.int64)
-search = _compiled(_search, ADDRESS, types.int64, ADDRESS, types.int64, types.int64)
+def search() -> Code:
+    return machine.compiled(_search, (ADDRESS, INTEGER, ADDRESS, INTEGER, INTEGER))

@@ -101,6 +101,9 @@ class Lanes:
         function = cgutils.get_or_insert_function(self.builder.module, signature, name)
         return self.new(self.builder.call(function, values))
 
+    def __abs__(self) -> "Lanes":
+        return self._call("fabs")
+
     def sqrt(self) -> "Lanes":
         return self._call("sqrt")
 

@@ -12,8 +12,8 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from gpugauss._backends.cpu.compiled import machine
-from gpugauss._backends.cpu.compiled.lanes import I64
+from gpugauss._backends.cpu.compiled.source import machine
+from gpugauss._backends.cpu.compiled.source.lanes import I64
 
 FIELDS = 2  # in a stream: the period, which starts as -1, and the thread
 

@@ -1,0 +1,1 @@
+"""What Numba compiles. Only `native.function` imports these, when its cache lacks a function."""
