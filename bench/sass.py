@@ -8,13 +8,12 @@ import re
 import subprocess
 import tempfile
 
+from bench import report
 from bench.nvrtc import compile_for
 from gpugauss._backends.cuda import motion, variants
-from gpugauss._backends.cuda.abi import (
-    HOST_START,
-)
+from gpugauss._backends.cuda.abi import HOST_START, slice_start
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import Layout
+from gpugauss._backends.cuda.variants import ALIGNED, Layout
 from gpugauss._distributions import normal
 from gpugauss._util.dtypes import FLOAT32, FLOAT64
 
@@ -29,11 +28,16 @@ VARIANTS = {
     "noise in place": (_NORMAL, Layout(in_place=True)),
     "odd start": (normal.standard("float32"), Layout(may_shift=True)),
     "a scale for each row": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 0)))),
-    "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, 1)))),
-    "the same, columns no multiple of 4": (
+    "a scale for each column": (_NORMAL, Layout(axes=2, parameters=(None, (FLOAT32, ALIGNED)))),
+    "a scale for each column, columns no multiple of 4": (
         _NORMAL,
         Layout(axes=2, crossings=1, parameters=(None, (FLOAT32, 1))),
     ),
+    "a scale for each row, columns no multiple of 4": (
+        _NORMAL,
+        Layout(axes=2, crossings=1, parameters=(None, (FLOAT32, 0))),
+    ),
+    "lazy block": (normal.standard("float32"), Layout()),
 }
 
 
@@ -71,14 +75,23 @@ def _loops(source: str) -> list[list[str]]:
     return [_shortest_pass(code, start, end) for start, end in branches if start and start < end]
 
 
+def _row(name: str, loop: list[str], samples: int) -> list[str]:
+    plain, wide = len(loop) / samples, sum("IMAD.WIDE" in line for line in loop) / samples
+    return [name, f"{plain:.1f}", f"{wide:.2f}", f"{plain + 3 * wide:.1f}"]
+
+
 def main() -> None:
+    """A wide multiply takes four issue slots, which predicts an H200's times to within 15%."""
+    rows = []
     for name, (distribution, layout) in VARIANTS.items():
-        passes = _loops(variants.fill_kernel(distribution, HOST_START, layout)[0])
-        vectors, length = max((sum("STG.E.128" in line for line in p), len(p)) for p in passes)
-        print(f"{name:36}{length / vectors / variants.vector_length(distribution):6.1f} a sample")
+        origin = slice_start(1) if "lazy" in name else HOST_START
+        passes = _loops(variants.fill_kernel(distribution, origin, layout)[0])
+        vectors, _, loop = max((sum("STG.E.128" in line for line in p), len(p), p) for p in passes)
+        rows.append(_row(name, loop, vectors * variants.vector_length(distribution)))
     for dtype in FLOAT32, FLOAT64:  # A round of its longest loop adds two terms to 16 bytes.
-        length = max(map(len, _loops(motion.kernel_source(dtype, 0))))
-        print(f"{f'Brownian motion, {dtype}':36}{length / (32 // dtype.itemsize):6.1f} a sample")
+        loop = max(_loops(motion.kernel_source(dtype, 0)), key=len)
+        rows.append(_row(f"Brownian motion, {dtype}", loop, 32 // dtype.itemsize))
+    print(report.table(["Fill", "Instructions", "Wide multiplies", "Predicted cycles"], rows))
 
 
 if __name__ == "__main__":

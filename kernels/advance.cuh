@@ -1,28 +1,9 @@
 // One-thread kernels that move a capturable generator's position, so that a graph replays the move.
+// The other one is Advance, in origins.cuh.
 #pragma once
 #include "gpugauss.cuh"
 
 namespace gpugauss {
-
-// Moves past a draw of some whole groups, which is the jump `sum`, and `odd` more samples.
-// The draw runs afterwards, from the copy that this leaves in position[1].
-struct Advance {
-  Position* position;
-  U128 sum;
-  Word multiplier;
-  u32 kind, words, odd;
-
-  GPUGAUSS_INLINE void operator()() const {
-    position[1] = *position;
-    Start start = position->resume(kind, multiplier);
-    start.lcg.jump(sum);
-    u32 used = start.first + odd;
-    if (used == 2)
-      for (u32 k = 0; k < words; ++k) start.lcg.next();
-    PcgState pcg{start.lcg.state, start.lcg.increment};
-    *position = used == 1 ? Position{pcg, kind, words} : Position{pcg, 0, 0};
-  }
-};
 
 // Takes four words as the seed of per-thread streams, and writes them to `slot`.
 struct DeriveStreams {

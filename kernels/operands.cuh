@@ -66,8 +66,17 @@ struct alignas(8) Scalar {
   }
 };
 
+template <class T, int N>
+struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector { T at[N]; };
+
+template <class T, bool kMayShiftVectors>
+struct Dense;
+
 // An array with any strides, in elements. kInner is its innermost stride when that is 0 or 1,
-// which saves address arithmetic, and -1 otherwise.
+// which saves address arithmetic, and -1 otherwise. kAligned is a stride of 1 with which each
+// vector is aligned and within a row, so that it takes one load or store.
+constexpr int kAligned = 2;
+
 template <class T, int kDims, int kInner>
 struct Strided {
   using Element = T;
@@ -76,7 +85,9 @@ struct Strided {
   T* data;
   i64 strides[kDims];
 
-  GPUGAUSS_INLINE i64 stride(int k) const { return k == 0 && kInner >= 0 ? kInner : strides[k]; }
+  GPUGAUSS_INLINE i64 stride(int k) const {
+    return k == 0 && kInner >= 0 ? kInner > 0 : strides[k];
+  }
 
   template <class Index>
   GPUGAUSS_INLINE Index offset(const Index (&at)[kDims]) const {
@@ -112,7 +123,20 @@ struct Strided {
   GPUGAUSS_INLINE auto load(const Grid& grid, typename Grid::Spot spot, u64,
                             const Team&) const {
     Values<Working<T>, N> values;
-    visit<N>(grid, spot, [&](int j, T& element) { values.at[j] = widened(element); });
+    if constexpr (kInner == kAligned) {
+      auto vector = *(const Vector<T, N>*)(data + offset(spot.at));
+#pragma unroll
+      for (int j = 0; j < N; ++j) values.at[j] = widened(vector.at[j]);
+    } else if constexpr (kInner == 0 && Grid::kCrossings == 1 && N > 2) {  // one or two values
+      using Index = decltype(offset(spot.at));
+      Index room = (Index)grid.axes[0].extent - spot.at[0], here = offset(spot.at);
+      auto first = widened(data[here]);
+      auto next = widened(data[room < N ? here + (Index)stride(1) : here]);
+#pragma unroll
+      for (int j = 0; j < N; ++j) values.at[j] = j == 0 || j < room ? first : next;
+    } else {
+      visit<N>(grid, spot, [&](int j, T& element) { values.at[j] = widened(element); });
+    }
     return values;
   }
 
@@ -121,7 +145,10 @@ struct Strided {
   template <int N, class Grid, class Team>
   GPUGAUSS_INLINE void store(const Grid& grid, typename Grid::Spot spot, u64, const Team&,
                              const Values<Working<T>, N>& values) const {
-    visit<N>(grid, spot, [&](int j, T& element) { element = narrowed<T>(values.at[j]); });
+    if constexpr (kInner == kAligned && N > 1)
+      Dense<T, false>::store_aligned(data + offset(spot.at), values);
+    else
+      visit<N>(grid, spot, [&](int j, T& element) { element = narrowed<T>(values.at[j]); });
   }
 };
 
@@ -141,12 +168,12 @@ struct Dense {
 
   template <int N, class Grid, class Team>
   GPUGAUSS_INLINE auto load(const Grid&, typename Grid::Spot, u64 index, const Team& team) const {
-    struct alignas(N * sizeof(T)) Vector { T at[N]; } vector;
+    Vector<T, N> vector;
     if (kMayShift && team.shifted) {
 #pragma unroll
       for (int j = 0; j < N; ++j) vector.at[j] = data[index + j];
     } else {
-      vector = *(const Vector*)(data + index);
+      vector = *(const Vector<T, N>*)(data + index);
     }
     Values<Working<T>, N> values;
 #pragma unroll

@@ -79,15 +79,51 @@ struct Position {
   }
 };
 
-// A capturable draw: one run, from a position read when the kernel runs.
+// All that a capturable generator keeps on the device.
+struct Stored {
+  Position position, before;  // now, and before its last move
+  u64 blocks;                 // that have read `position`, in the fill that will move it
+};
+
+// Moves past a draw of some whole groups, which is the jump `sum`, and `odd` more samples.
+struct Advance {
+  Stored* stored;
+  U128 sum;
+  Word multiplier;
+  u32 kind, words, odd;
+
+  GPUGAUSS_INLINE void operator()() const {
+    stored->before = stored->position;
+    Start start = stored->position.resume(kind, multiplier);
+    start.lcg.jump(sum);
+    u32 used = start.first + odd;
+    if (used == 2)
+      for (u32 k = 0; k < words; ++k) start.lcg.next();
+    PcgState pcg{start.lcg.state, start.lcg.increment};
+    stored->position = used == 1 ? Position{pcg, kind, words} : Position{pcg, 0, 0};
+  }
+};
+
+// A capturable draw: one run, from a position read when the kernel runs. In a draw's first kernel,
+// the last block to read the position moves it, so that a graph needs no second kernel for that.
 struct DeviceStart {
   static constexpr bool kOneRun = true, kHostKnowsStart = false;
-  const Position* position;
-  u64 kind, first;
+  Advance move;
+  u64 first, moves;
 
+  // Every thread of the block must call this.
   GPUGAUSS_INLINE Start start(u64, Word multiplier) const {
-    Start start = position->resume(kind, multiplier);
+    Stored& stored = *move.stored;
+    Start start = (moves ? stored.position : stored.before).resume(move.kind, multiplier);
     start.first += first;
+    __syncthreads();
+    if (moves && threadIdx.x == 0) {
+      __threadfence();
+      if (atomicAdd(&stored.blocks, 1) == gridDim.x - 1) {
+        stored.blocks = 0;
+        move();
+      }
+    }
     return start;
   }
 };

@@ -22,22 +22,34 @@ def _normals(method: Method) -> Distribution:
 
 
 def fill(
-    backend: Backend, job: Job, out: AnyArray, finish: Callable[[Job, AnyArray, AnyArray], None]
+    backend: Backend,
+    job: Job,
+    out: AnyArray,
+    finish: Callable[[Job, AnyArray, AnyArray], None],
+    ones: int = 0,
 ) -> None:
-    """`finish` takes a part of the job, its normals on a last axis, and its block of `out`."""
+    """`finish` takes a part of the job, its normals on a last axis, and its block of `out`.
+
+    Each element's normals are followed by so many `ones`.
+    """
     each, working = job.distribution.samples_per_element, job.distribution.working
-    element_bytes = max(each, job.distribution.values_per_element) * working.itemsize
+    element_bytes = max(each + ones, job.distribution.values_per_element) * working.itemsize
     if not isinstance(job.parameters[0], Moments):  # Paths and batches need twice the arrays.
         element_bytes *= 2
+    limit, count = max(BLOCK_BYTES // element_bytes, 1), math.prod(job.shape)
+    memory = backend.empty((min(limit, count), each + ones), working)
+    if ones:
+        memory[:, each:] = 1
 
-    def fill_block(part: Job, block: AnyArray) -> None:
-        z = backend.empty((*part.shape, each), working)
+    def fill_block(part: Job, z: AnyArray, block: AnyArray) -> None:
         span = Span(part.span.origin, part.span.first)
-        backend.fill(Job(_normals(job.distribution.method), span, (), z.shape, job.commit), z)
-        finish(part, z, block)
+        normals = Job(_normals(job.distribution.method), span, (), (len(z), each), job.commit)
+        backend.fill(normals, z[:, :each] if ones else z)
+        finish(part, z.reshape(*part.shape, each + ones), block)
 
-    if math.prod(job.shape) * element_bytes <= BLOCK_BYTES:
-        fill_block(job, out)
+    if count <= limit:
+        fill_block(job, memory, out)
         return
-    for index in Blocks(job.shape, BLOCK_BYTES // element_bytes):
-        fill_block(job.part(index), block_of(out, index))
+    for index in Blocks(job.shape, limit):
+        part = job.part(index)
+        fill_block(part, memory[: math.prod(part.shape)], block_of(out, index))

@@ -1,5 +1,6 @@
 """A reserved part of the stream."""
 
+import dataclasses
 from typing import NamedTuple
 
 from gpugauss._sequence.methods import Method
@@ -32,10 +33,15 @@ class Picks(NamedTuple):
     step: int
 
 
-class DevicePosition(NamedTuple):
-    """The position of a capturable generator, which only the GPU knows."""
+@dataclasses.dataclass
+class DevicePosition:
+    """The position of a capturable generator, which only the GPU knows.
 
-    address: int
+    A draw's first kernel moves it, and any later ones start from a copy that the first has left.
+    """
+
+    move: bytes  # the kernels' Advance
+    has_moved: bool = False
 
 
 Origin = PcgState | Rows | Picks | Net | DevicePosition  # where words come from

@@ -121,10 +121,11 @@ PLAN = Struct(
     tables=TABLES,
 )
 POSITION = Struct("Position", pcg=PCG_STATE, spare_kind=U32, spare_words=U32)
+STORED = Struct("Stored", position=POSITION, before=POSITION, blocks=U64)
 STREAMS = Struct("Streams", pcg=PCG_STATE, stored=PCG_STATE.pointer(), tables=TABLES)
 ADVANCE = Struct(
     "Advance",
-    position=POSITION.pointer(""),
+    stored=STORED.pointer(""),
     sum=U128,
     multiplier=WORD,
     kind=U32,
@@ -138,7 +139,7 @@ DERIVE_STREAMS = Struct(
 AXIS = Struct("Axis", extent=U64, step=U64)
 HOST_START = Struct("HostStart", pcg=PCG_STATE, first=U64)
 BATCH_START = Struct("BatchStart", moved=HOST_START, seeds=PCG_STATE.pointer())
-DEVICE_START = Struct("DeviceStart", position=POSITION.pointer(), kind=U64, first=U64)
+DEVICE_START = Struct("DeviceStart", move=ADVANCE, first=U64, moves=U64)
 
 
 @functools.cache

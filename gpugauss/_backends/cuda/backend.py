@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends import second_pass
-from gpugauss._backends.cuda import abi, driver, foreign, gather, motion, passes, variants
+from gpugauss._backends.cuda import abi, driver, foreign, gather, motion, passes, product, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
 from gpugauss._backends.cuda.graphs import OUTSIDE, CaptureError, torch_is_capturing, torch_stream
 from gpugauss._backends.cuda.launch import Launcher
@@ -20,6 +20,7 @@ from gpugauss._backends.increment import Increment
 from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Backend, Borrowed, Writer
 from gpugauss._distributions.base import Distribution
+from gpugauss._distributions.moments import Moments
 from gpugauss._sequence import pcg
 from gpugauss._sequence.cursor import Root
 from gpugauss._sequence.span import Picks
@@ -228,9 +229,11 @@ class CudaBackend(Backend):
             gather.launch(self.launcher, job, job.span.origin, out)
         elif isinstance(name := job.distribution.transform.cuda, str):
             self.require_no_capture(passes.BY_NAME[name].capture_refusal)
-            second_pass.fill(
-                self, job, out, functools.partial(passes.BY_NAME[name].run, self.launcher)
-            )
+            if name == "product" and isinstance(moments := job.parameters[0], Moments):
+                product.fill(self, self.launcher, job, moments, out)
+                return
+            finish = functools.partial(passes.BY_NAME[name].run, self.launcher)
+            second_pass.fill(self, job, out, finish)
         elif job.distribution.event_shape or _are_floats(map(type, job.parameters)):
             self.launcher.launch(job, out)
         else:

@@ -41,8 +41,7 @@ class DeviceCursor(Cursor):
             backend.require_no_capture("make a capturable generator before the capture begins")
             backend.stream_tables()
             backend.move_kernel(abi.DERIVE_STREAMS)
-            # The position, and a copy from before its last move.
-            self._memory = gpu.empty((2, abi.POSITION.size // 8), UINT64)
+            self._memory = gpu.empty((abi.STORED.size // 8,), UINT64)
             self._home = gpu.identity(gpu.current_stream())
             self._called, self._captured, self._replayed = (gpu.new_event() for _ in range(3))
         super().__init__(position)
@@ -84,15 +83,19 @@ class DeviceCursor(Cursor):
             with self.turn():
                 yield
 
-    def _run(self, action: abi.Struct, **fields: object) -> None:
-        argument = action.pack(position=self._memory.data.ptr, **fields)
+    def _run(self, action: abi.Struct, argument: bytes) -> None:
         self._backend.move_kernel(action)((1,), (1,), (np.void(argument),))
 
-    def _move(self, method: Method, count: int) -> None:
+    def _move(self, method: Method, count: int) -> bytes:
+        """Return the kernels' Advance past so many samples."""
         groups, odd = divmod(count, method.samples)
-        jump, kind = pcg.packed(pcg.leap(groups * method.words)[1]), SPARE_NUMBERS.get(method, 0)
-        self._run(
-            abi.ADVANCE, sum=jump, multiplier=pcg.MULTIPLIER, kind=kind, words=method.words, odd=odd
+        return abi.ADVANCE.pack(
+            stored=self._memory.data.ptr,
+            sum=pcg.packed(pcg.leap(groups * method.words)[1]),
+            multiplier=pcg.MULTIPLIER,
+            kind=SPARE_NUMBERS.get(method, 0),
+            words=method.words,
+            odd=odd,
         )
 
     def _read(self, memory: AnyArray, kind: abi.Struct) -> dict[str, Any]:
@@ -101,42 +104,46 @@ class DeviceCursor(Cursor):
             return kind.unpack(self._gpu.download(memory).tobytes())
 
     def tell(self) -> Position:
-        found = self._read(self._memory[0], abi.POSITION)
+        found = abi.POSITION.unpack(self._read(self._memory, abi.STORED)["position"])
         return Position(PcgState.unpack(found["pcg"]), [None, *SPARE_NUMBERS][found["spare_kind"]])
 
     def seek(self, position: Position) -> None:
         start, spare = position
         kind, words = (SPARE_NUMBERS[spare], spare.words) if spare else (0, 0)
         packed = abi.POSITION.pack(pcg=start.packed, spare_kind=kind, spare_words=words)
+        stored = abi.STORED.pack(position=packed, before=packed, blocks=0)
         with self._waiting_turn():
-            self._memory[0] = self._gpu.upload(np.frombuffer(packed, np.uint64), wait=True)
+            self._memory[...] = self._gpu.upload(np.frombuffer(stored, np.uint64), wait=True)
         self.claim = Claim()
 
     def advance(self, words: int) -> None:
         with self._backend.session(), self.turn():
-            self._move(RAW, words)
+            self._run(abi.ADVANCE, self._move(RAW, words))
 
     def take(self, method: Method, count: int) -> tuple[PcgState, int]:
         with self._waiting_turn():
             start = Cursor(self.tell()).take(method, count)
             if count:
                 self.claim.take()
-                self._move(method, count)
+                self._run(abi.ADVANCE, self._move(method, count))
             return start
 
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
         if isinstance(out, np.ndarray):  # Other CUDA streams fill it, outside this turn.
             return super().reserve_array(method, shape, each, out)
         self.claim.take()
-        self._move(method, math.prod(shape) * each)
-        return Span(DevicePosition(self._memory.data.ptr + abi.POSITION.size), 0)
+        return Span(DevicePosition(self._move(method, math.prod(shape) * each)), 0)
 
     def release(self, span: tuple[object, ...]) -> None:
-        self._memory.data.copy_from_device_async(self._memory[1].data, abi.POSITION.size)
+        if type(span[0]) is not DevicePosition:  # Otherwise no kernel has moved the position.
+            position = self._memory.data
+            position.copy_from_device_async(position + abi.POSITION.size, abi.POSITION.size)
 
     def take_root(self) -> Root:
         with self._backend.session(), self.turn():
             self.claim.take()
             slot = self._backend.scratch((abi.STREAMS.size // 8,), UINT64)
-            self._run(abi.DERIVE_STREAMS, slot=slot.data.ptr, tables=self._backend.stream_tables())
+            position, tables = self._memory.data.ptr, self._backend.stream_tables()
+            argument = abi.DERIVE_STREAMS.pack(position=position, slot=slot.data.ptr, tables=tables)
+            self._run(abi.DERIVE_STREAMS, argument)
         return Root(lambda: PcgState.unpack(self._read(slot, abi.STREAMS)["pcg"]), slot)

@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 from gpugauss._backends.cuda import abi
-from gpugauss._backends.cuda.variants import BLOCK_BITS, Layout
+from gpugauss._backends.cuda.variants import ALIGNED, BLOCK_BITS, Layout
 from gpugauss._distributions.base import Distribution
 from gpugauss._util.blocks import merged
 from gpugauss._util.dtypes import Dtype, Shape
@@ -62,6 +62,7 @@ def addressing(
     shape: Shape,
     out: Operand | None,
     parameters: tuple[Operand | None, ...],
+    are_aligned: bool,  # whether each parameter starts at a multiple of 16 bytes
     vector: int,
     team_bits: int,
     may_shift: bool,
@@ -93,6 +94,10 @@ def addressing(
     crossings = 0
     if len(extents) > 1 and (has_head or extents[0] % vector):
         crossings = 1 if len(extents) == 2 and extents[0] >= vector - 1 else 2
+    if are_aligned and not (has_head or crossings or distribution.event_shape):
+        for place, column in strides.items():
+            if column[0] == 1 and not any(step % vector for step in column[1:]):
+                inner[place] = ALIGNED
     layout = Layout(
         may_shift=may_shift,
         axes=len(extents),

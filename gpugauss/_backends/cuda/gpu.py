@@ -84,6 +84,7 @@ class Gpu(Cuda):
         self.forked = False  # whether this process is a child of the one that started CUDA
         self.array_type: Any = self._cupy.ndarray
         self.empty: Callable[[Shape, Dtype], AnyArray] = self._cupy.ndarray
+        self.zeros: Callable[[Shape, Dtype], AnyArray] = self._cupy.zeros
         self.current_stream: Callable[[], CudaStream] = functools.partial(
             self._cupy.cuda.get_current_stream, index
         )

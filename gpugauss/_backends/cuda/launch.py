@@ -4,7 +4,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from gpugauss._backends.protocol import Writer
 from gpugauss._distributions.base import Distribution
 from gpugauss._sequence import pcg
 from gpugauss._sequence.cursor import Cursor
-from gpugauss._sequence.methods import SPARE_NUMBERS
 from gpugauss._sequence.net import Net
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import DevicePosition, Picks, Rows
@@ -33,7 +32,7 @@ _idle_arguments: list[tuple[bytearray, tuple[Any]]] = []  # They are slow to mak
 # The fields of each kind of origin, in the order in which `_origin` gives them.
 _ORIGIN_FIELDS = {
     "HostStart": ("pcg", "first"),
-    "DeviceStart": ("position", "kind", "first"),
+    "DeviceStart": ("move", "first", "moves"),
     "BatchStart": ("moved.pcg", "moved.first", "seeds"),
     "NetStart": ("tables", "offset", "dimensions", "digit_bits"),
     "SliceStart": ("corner.pcg", "corner.first", "axes"),
@@ -50,8 +49,7 @@ def _origin(
     origin, first, _ = job.span
     length, lattice = job.runs()
     if isinstance(origin, DevicePosition):
-        kind = SPARE_NUMBERS.get(job.distribution.method, 0)
-        return abi.DEVICE_START, (origin.address, kind, first), length, None, 1
+        return abi.DEVICE_START, (origin.move, first, not origin.has_moved), length, None, 1
     if isinstance(origin, Net):
         tables, digits = origin.digit_tables(first + length)
         held.append(on_device(tables))
@@ -93,6 +91,7 @@ class _Strides(NamedTuple):
     shape: Shape
     out: geometry.Operand | None
     parameters: tuple[geometry.Operand | None, ...]
+    are_aligned: bool
 
 
 class _Plan(NamedTuple):
@@ -236,7 +235,8 @@ class Launcher:
             parameters = (address, *parameters[1:])
         elif has_arrays or not is_dense:
             described = tuple(map(_described, parameters))
-            strides = _Strides(shape, None if is_dense else _described(out), described)
+            are_aligned = all(type(p) is float or not p.data.ptr & 15 for p in parameters)
+            strides = _Strides(shape, None if is_dense else _described(out), described, are_aligned)
 
         alignment = span.first & 1, address & 15
         kernel, grid, form, head, addressing = self.plan(
@@ -249,3 +249,5 @@ class Launcher:
                 operands += (operand if type(operand) is float else operand.data.ptr, *steps)
         commit()
         kernel(grid, BLOCK, (np.void(form.pack(head, *start, *operands)),))
+        if origin is abi.DEVICE_START:
+            cast(DevicePosition, span.origin).has_moved = True

@@ -110,7 +110,7 @@ def _paths(launcher: Launcher, job: Job, z: AnyArray, out: AnyArray) -> None:
 
 
 def _vectors(launcher: Launcher, job: Job, z: AnyArray, out: AnyArray) -> None:
-    """Write mean + factor @ z to `out`. cuBLAS serves one large factor."""
+    """Write mean + factor @ z to `out`. cuBLAS serves a large factor that all the means share."""
     gpu, is_large = launcher.gpu, job.distribution.transform.cuda == "product"
     for index, (mean, factor) in job.parameters[0].pieces():
         normals, target, batch = block_of(z, index), block_of(out, index), factor.host.shape[:-2]

@@ -9,6 +9,7 @@ from gpugauss._distributions.base import CudaStruct, Distribution
 from gpugauss._util.dtypes import Dtype
 
 BLOCK_BITS, WARP_BITS = 8, 5
+ALIGNED = 2  # kAligned of kernels/operands.cuh
 
 
 class Layout(NamedTuple):
@@ -60,8 +61,10 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
     method, is_long = distribution.method, _struct(distribution).is_long
     if is_long or method.words > 2 or layout.crossings > 1 or layout.axes > 2:
         return 1, 1
-    if layout.axes or "tables" in origin.fields:
+    if "tables" in origin.fields:
         return 2, 2
+    if layout.axes:
+        return 4 if distribution.value_dtype.itemsize == 4 else 2, 2
     size = distribution.value_dtype.itemsize
     if size == 2 and layout.in_place and layout.may_shift and origin == abi.HOST_START:
         return 4, 3  # It would spill on sm_100.

@@ -26,9 +26,7 @@ def test_a_second_process_needs_no_numba(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK=1", "NUMBA_OPT=0"])
 def test_code_that_needs_numbas_runtime_is_not_loaded_without_it(tmp_path, setting):
-    code = (
-        "from gpugauss import *; print(default_rng(1, device='cpu').brownian_motion(0, 1)(0.3))"
-    )
+    code = "from gpugauss import *; print(default_rng(1, device='cpu').brownian_motion(0, 1)(0.3))"
     settings = dict([setting.split("=")], NUMBA_CACHE_DIR=str(tmp_path))
     assert python(code, **settings) == python(code, **settings) == python(code)
 

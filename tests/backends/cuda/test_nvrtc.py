@@ -19,7 +19,7 @@ from gpugauss._backends.cuda.abi import (
     slice_start,
 )
 from gpugauss._backends.cuda.gpu import COMPILE_OPTIONS
-from gpugauss._backends.cuda.variants import Layout
+from gpugauss._backends.cuda.variants import ALIGNED, Layout
 from gpugauss._check import device
 from gpugauss._distributions import lognormal, multivariate, normal, samplers, truncated, uniform
 from gpugauss._util.dtypes import FLOAT16, FLOAT32
@@ -63,6 +63,12 @@ def fills():
                 "by row",
                 HOST_START,
                 Layout(axes=2, parameters=((np.dtype("bfloat16"), 0), (FLOAT32, 0))),
+            ),
+            ("by row, crossing", HOST_START, Layout(True, 2, False, 1, None, (None, (FLOAT32, 0)))),
+            (
+                "aligned",
+                HOST_START,
+                Layout(False, 2, False, 0, ALIGNED, (None, (FLOAT32, ALIGNED))),
             ),
             ("crossing", BATCH_START, Layout(True, axes=2, crossings=1, parameters=arrays)),
             ("wide", slice_start(2), Layout(False, 2, True, 1, -1, arrays)),

@@ -26,7 +26,6 @@ FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswit
 ADDRESS, INTEGER = types.CPointer(types.int64), types.int64
 
 
-
 class Code(NamedTuple):
     object_file: bytes
     is_self_contained: bool  # Under settings such as NUMBA_BOUNDSCHECK, it needs Numba's runtime.
