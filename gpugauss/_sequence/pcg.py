@@ -88,15 +88,16 @@ def jump_table(unit: int, digits: int) -> NDArray[np.uint64]:
 
 
 def _new_table(unit: int, digits: int) -> NDArray[np.uint64]:
-    entries = []
+    entries, mask = [], MODULUS - 1
     for place in range(digits):
         unit_power, unit_total = leap(unit << (DIGIT_BITS * place))
         totals, powers = [0], [1]
         for _ in range((1 << DIGIT_BITS) - 1):
-            totals.append((totals[-1] * unit_power + unit_total) % MODULUS)
-            powers.append(powers[-1] * unit_power % MODULUS)
+            totals.append(totals[-1] * unit_power + unit_total & mask)
+            powers.append(powers[-1] * unit_power & mask)
         entries += totals + powers
-    return np.frombuffer(b"".join(map(packed, entries)), np.uint64).reshape(digits, 2, -1, 2)
+    data = b"".join([entry.to_bytes(16, "little") for entry in entries])
+    return np.frombuffer(data, np.uint64).reshape(digits, 2, -1, 2)
 
 
 def word_jumps() -> NDArray[np.uint64]:

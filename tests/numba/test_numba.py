@@ -1,6 +1,7 @@
 """Draws in users' Numba code give what the same body gives uncompiled, on the CPU and on a GPU."""
 
 import gc
+import itertools
 import re
 
 import numba
@@ -39,7 +40,9 @@ def some_choices(count):
     """Return the kinds in every order, and in runs that cross a block of words."""
     numbers = np.random.default_rng(0)
     runs = np.repeat(np.arange(7), 71)
-    return np.concatenate([numbers.integers(7, size=count), runs, numbers.integers(2, size=99) * 3])
+    in_turn = ([0, 2] * length + [length % 3] for length in range(17, 40))  # a normal and a uniform
+    mixed = numbers.integers(7, size=count), numbers.integers(2, size=99) * 3
+    return np.concatenate([mixed[0], runs, mixed[1], *in_turn])
 
 
 def uncompiled(streams, choices):
@@ -65,6 +68,15 @@ def test_a_parallel_loop(machine, request):
         assert_within(out, uncompiled(streams, choices), 1e-5)
     else:
         assert_same(out, uncompiled(streams, choices))
+
+
+def test_each_way_to_start_a_stream(streams):
+    """Its first block of words is shorter than the others."""
+    for choices in map(np.array, itertools.product(range(4), repeat=4)):
+        choices = np.tile(choices, 2)
+        in_parallel(streams, FAR[:1], choices, out := np.empty((1, 8)))
+        by_choice(streams.generator(0), choices, expected := np.empty(8))
+        assert_same(out[0], expected)
 
 
 def test_fast_math_changes_no_value(streams):

@@ -94,6 +94,20 @@ def jump_sum(builder: Any, table: Any, count: Any) -> Any:
     return builder.load(total)
 
 
+def words_in_lanes(builder: Any, start: Any, count: int) -> Lanes:
+    """Return the words that follow a state. Each lane jumps from that state to its own."""
+    state, increment = (_load(builder, start, I64(place)) for place in range(2))
+    first_step = builder.add(builder.mul(state, I128(MULTIPLIER - 1)), increment)
+    halves = *_halves(builder, state), *_halves(builder, first_step)
+    low, high, step_low, step_high = (Lanes.of(builder, [half]) for half in halves)
+    sums = zip(*(divmod(leap(steps)[1], 1 << 64) for steps in range(count)), strict=True)
+    sum_high, sum_low = (Lanes(builder, ir.VectorType(I64, count)(list(half))) for half in sums)
+    carried = sum_low.high_product(step_low, low)
+    return _output(
+        sum_low * step_low + low, carried + sum_low * step_high + sum_high * step_low + high
+    )
+
+
 class Serial:
     """Emits words one by one. That takes the integer units, which the methods leave idle."""
 
