@@ -4,6 +4,7 @@ The targets are for launches that do nothing, as on the software GPU with SOFTGP
 the driver's time is in both terms, so the ratios are nearer 1.
 """
 
+import contextlib
 import functools
 import timeit
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench.harness import Limit, Setup, rng
-from bench.installed import library
+from bench.installed import Absent, library, torch_on
 from gpugauss._backends import devices
 from gpugauss._cli.timing import Call
 
@@ -39,10 +40,14 @@ def cases(setup: Setup) -> Iterator[Limit]:
         return
     generator = rng("cuda")
     x = generator.standard_normal(COUNT, "float32")
-    for name, call, most in (
-        ("a new array", lambda: generator.standard_normal(COUNT, "float32"), 1.6),
-        ("into out", lambda: generator.standard_normal(out=x), 1.6),
+    calls: list[tuple[str, Call, float]] = [
+        ("a new array", lambda: generator.standard_normal(COUNT, "float32"), 1.3),
+        ("into out", lambda: generator.standard_normal(out=x), 1.3),
         ("noise in place", lambda: generator.normal(x, 0.1, out=x), 3),
-    ):
+    ]
+    with contextlib.suppress(Absent):
+        tensor = torch_on("cuda").empty(COUNT, device="cuda")
+        calls.append(("into a tensor", lambda: generator.standard_normal(out=tensor), 1.3))
+    for name, call, most in calls:
         measure = functools.partial(_times_bare, setup, call)
         yield Limit(f"host time, {COUNT:,} values, {name}", "cuda", measure, most, "× a bare call")

@@ -21,16 +21,33 @@ def _python(*arguments: str, **environment: str) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | environment)
 
 
-def _seconds(setup: Setup, *arguments: str, is_cached: bool = False) -> float:
-    """Return the median time of a process, by default with no compiled code on disk."""
+def _seconds(setup: Setup, *arguments: str) -> float:
+    """Return the median time of a process, with no compiled code on disk."""
     times = []
     for _ in range(1 if setup.shrink else 5):
         with tempfile.TemporaryDirectory() as cache:
             start = time.perf_counter()
             empty = {"CUPY_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
-            _python(*arguments, **({} if is_cached else empty))
+            _python(*arguments, **empty)
             times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def _first_draw_seconds(setup: Setup, device: str) -> float:
+    """Return the median time from the import to the first sample, with compiled code on disk."""
+    code = f"""import time; from gpugauss import default_rng; start = time.perf_counter()
+default_rng(1, device={device!r}).standard_normal(); print(time.perf_counter() - start)"""
+    runs = range(2 if setup.shrink else 6)
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in runs]
+    return statistics.median(times[1:])
+
+
+def _whole_script(device: str, count: int) -> Race:
+    ours = f"import gpugauss; gpugauss.default_rng(1, device={device!r}).standard_normal({count})"
+    theirs = f"import numpy; numpy.random.default_rng(1).standard_normal({count})"
+    rivals = {"a NumPy script": peers.ready(functools.partial(_python, "-c", theirs))}
+    call, targets = functools.partial(_python, "-c", ours), {"": 1.5} if device == "cpu" else {}
+    return Race("a whole script that draws once", device, count, call, rivals, targets)
 
 
 def _beside_script(name: str, device: str, count: int, command: str, script: str) -> Race:
@@ -84,8 +101,10 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
         yield _bits(setup, device)
         code = f"import gpugauss; gpugauss.default_rng(1, device={device!r}).standard_normal()"
         most = 1.5 if device == "cuda" else 4
-        yield Limit("first draw, empty cache", device, timed("-c", code), most, "s")
-        yield Limit("first draw, warm cache", device, timed("-c", code, is_cached=True), 1, "s")
+        yield Limit("a process that draws once, empty cache", device, timed("-c", code), most, "s")
+        measure = functools.partial(_first_draw_seconds, setup, device)
+        yield Limit("first draw, warm cache", device, measure, 1 if device == "cuda" else 0.1, "s")
+        yield _whole_script(device, setup.size(30_000_000))
 
         path = setup.folder / "command.npy"
         for count in 1000, setup.size(50_000_001):
@@ -96,4 +115,5 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             rivals = {
                 "a NumPy script": peers.ready(anew(path, functools.partial(_python, "-c", code)))
             }
-            yield Race("gpugauss sample to .npy", device, count, ours, rivals)
+            targets = {"": 1.0} if count > 1000 and device == "cpu" else {}
+            yield Race("gpugauss sample to .npy", device, count, ours, rivals, targets)

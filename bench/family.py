@@ -35,8 +35,9 @@ def _scipy_truncated(count: int, low: float, high: float) -> Call:
 
 
 @peers.factory
-def _torch_lognormal(device: str, count: int) -> Call:
-    return functools.partial(torch_on(device).empty(count, device=device).log_normal_, 0, 1)
+def _torch_lognormal(device: str, count: int, in_one_call: bool) -> Call:
+    out = torch_on(device).empty(count, device=device)
+    return functools.partial(out.log_normal_, 0, 1) if in_one_call else lambda: out.normal_().exp_()
 
 
 # The multivariate peers keep their factor, as we do, and work in float32.
@@ -98,6 +99,16 @@ def _factoring(setup: Setup) -> Iterator[Race]:
     yield Race(name, "cpu", d, _with_new_covariance(rng("cpu"), d), rivals, {"NumPy": 1 / 1.2})
 
 
+def _probit(count: int) -> Race:
+    """A step of a Gibbs sampler: each latent value has its own mean, and the sign of its label."""
+    source = np.random.default_rng(1)
+    means, is_positive = source.normal(size=count), source.random(count) < 0.5
+    low, high = np.where(is_positive, 0, -np.inf), np.where(is_positive, np.inf, 0)
+    call = functools.partial(rng("cpu").truncated_normal, means, low=low, high=high)
+    rivals = {"NumPy's plain normals": peers.generator("cpu", count, "float64")}
+    return Race("truncated, with arrays, float64", "cpu", count, call, rivals, {"NumPy": 1 / 1.3})
+
+
 def _truncated(device: str, count: int) -> Iterator[Race]:
     draw = functools.partial(rng(device).truncated_normal, size=count, dtype="float32")
     centre, tail = functools.partial(draw, low=-2, high=2), functools.partial(draw, low=9)
@@ -118,6 +129,7 @@ def _truncated(device: str, count: int) -> Iterator[Race]:
         call = functools.partial(draw, low=low, high=high, dtype="float64")
         rivals = {"SciPy": _scipy_truncated(count, low, high)}
         yield Race(f"truncated {name}, float64", device, count, call, rivals, {"SciPy": 3})
+    yield from map(_probit, sorted({count, min(count, 10_000)}, reverse=True))
 
 
 def cases(setup: Setup) -> Iterator[Race | Limit]:
@@ -135,7 +147,7 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
                 "PyTorch": _torch_multivariate(device, cov, rows),
                 "CuPy" if on_gpu else "NumPy": _array_multivariate(device, cov, rows),
             }
-            targets = {"": 2.0 if dimension <= 16 else 1.0} if on_gpu else {}
+            targets = {"": 1.0 if dimension > 16 else 2.0 if on_gpu else 3.0}
             name = f"multivariate, dimension {dimension}"
             yield Race(name, device, rows * dimension, call, rivals, targets)
         peak = memory.device_peak if on_gpu else memory.host_peak
@@ -148,7 +160,10 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
         )
 
         call = functools.partial(rng(device).lognormal, 0, 1, count, dtype="float32")
-        rivals = {"PyTorch": _torch_lognormal(device, count)}
+        rivals = {
+            "PyTorch": _torch_lognormal(device, count, True),
+            "PyTorch's normal_ and exp_": _torch_lognormal(device, count, False),
+        }
         rivals |= {MEMSET: peers.memset(4 * count)} if on_gpu else {}
         yield Race("log-normal", device, count, call, rivals, {"PyTorch": 2} if on_gpu else {})
         call = fills.plain(device, count // 2, "complex64")

@@ -14,14 +14,11 @@ from gpugauss._util import threads
 
 _GPU_TARGETS = {
     "float32": {"PyTorch": 2.2, "cuRAND": 1.5},
-    "float64": {"PyTorch": 2.3, "cuRAND": 1.8},
+    "float64": {"PyTorch": 2.3, "cuRAND": 2.1},
     "float16": {"PyTorch": 2.3},
-    "bfloat16": {"PyTorch": 2.3},
+    "bfloat16": {"PyTorch": 3.0},
 }
-_GPU_GOALS = {
-    "float32": [("memset", 0.95, "burst"), ("PyTorch", 2, "sustained")],
-    "float64": [("cuRAND", 2.0, "burst")],
-}
+_GPU_GOALS = {"float32": [("memset", 0.97, "burst"), ("PyTorch", 2.3, "sustained")]}
 _CPU_TARGETS = {"float16": {"PyTorch": 4.0}, "bfloat16": {"PyTorch": 4.0}}
 _SIZES = {
     "cuda": (1, 1024, 30_011, 1 << 20, 12_345_679, 300_000_007, 1 << 32),

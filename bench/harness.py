@@ -3,6 +3,7 @@
 Each module has `cases(setup)`, which yields a `Race` or a `Limit` for each row of the table.
 """
 
+import os
 import sys
 import time
 import traceback
@@ -86,14 +87,20 @@ def _rates(race: Race, call: Call, setup: Setup) -> dict[str, float]:
             release_device_memory()
 
 
+def _cpu_seconds() -> float:
+    """Return the time of this process and of its finished children."""
+    used = os.times()
+    return time.process_time() + used.children_user + used.children_system
+
+
 def _best_in_turns(race: Race, calls: Sequence[Call], rounds: int) -> list[dict[str, float]]:
     """Time by this process's CPU time, which other programs on the machine disturb the least."""
 
     def seconds(call: Call, repeats: int) -> float:
-        start = time.process_time()
+        start = _cpu_seconds()
         for _ in range(repeats):
             call()
-        return (time.process_time() - start) / repeats
+        return (_cpu_seconds() - start) / repeats
 
     for call in calls:
         call()
@@ -128,7 +135,7 @@ def run_race(race: Race, setup: Setup) -> dict[str, Any]:
         ratio = ours[rate] / peers[peer][rate] if peer and rate in ours else None
         # Where memory caps the rate first, 95% of memset meets a target too.
         is_capped = MEMSET in peers and rate in ours and ours[rate] >= 0.95 * peers[MEMSET][rate]
-        met = None if ratio is None else ratio >= least or is_capped
+        met = None if ratio is None else ratio >= least or (is_capped and peer != MEMSET)
         label = f"{peer or prefix}{' sustained' * (rate == 'sustained')}"
         targets.append({"peer": label, "least": least, "ratio": ratio, "met": met})
     rival = _fastest(peers, [name for name in peers if name not in race.yardsticks])

@@ -35,6 +35,22 @@ def _loop(draw: Callable[[Any], Any], generator: Any, out: Any) -> Call:
     return functools.partial(compiled, generator, out)
 
 
+def _by_particle(out: Any) -> Race:
+    def kicks(streams: Any, out: Any) -> None:
+        for i in range(len(out)):
+            rng = streams[i]
+            for axis in range(3):
+                out[i, axis] = rng.standard_normal()
+
+    call = functools.partial(library("numba").njit(kicks), rng("cpu").streams(), out)
+    fill = functools.partial(np.random.default_rng(1).standard_normal, out=out)
+    name, rivals = (
+        "in a Numba loop, a stream and three normals",
+        {"NumPy's fill": peers.ready(fill)},
+    )
+    return Race(name, "cpu", out.size, call, rivals, {"NumPy": 1 / 1.5})
+
+
 def _our_walk(dtype: Any, paths: int, steps: int) -> Call:
     cuda = library("numba.cuda")
 
@@ -74,7 +90,10 @@ def cases(setup: Setup) -> Iterator[Race]:
         out = np.ones(setup.size(1 << 20))
         rivals = {"NumPy": peers.factory(_loop)(draw, np.random.default_rng(1), out)}
         call = _loop(draw, rng("cpu").streams(), out)
-        yield Race(f"in a Numba loop, {name}", "cpu", out.size, call, rivals, {"NumPy": 1})
+        targets = {"NumPy": 1.2 if name == "float64" else 1}
+        yield Race(f"in a Numba loop, {name}", "cpu", out.size, call, rivals, targets)
+    if setup.cpu:
+        yield _by_particle(np.ones((setup.size(1 << 18), 3)))
     if not (setup.gpu and importlib.util.find_spec("numba_cuda")):
         return
     sizes = setup.size(1 << 20), 16 if setup.shrink else _STEPS

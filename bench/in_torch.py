@@ -14,10 +14,10 @@ CORE = "the core fill"
 AT_A_MILLION = {"rand": 1 / 2, "dropout": 1 / 2, "trunc_normal_": 1 / 16}  # of PyTorch's time
 
 
-def _pytorchs_loop(torch: Any, tensors: list[Any]) -> None:
+def _pytorchs_loop(torch: Any, tensors: list[Any], buffers: list[Any]) -> None:
     with torch.no_grad():
-        for tensor in tensors:
-            tensor.add_(torch.randn_like(tensor), alpha=0.1)
+        for tensor, noise in zip(tensors, buffers, strict=True):
+            tensor.add_(noise.normal_(), alpha=0.1)
 
 
 def _pytorchs_copies(torch: Any, tensors: list[Any], outs: list[Any]) -> None:
@@ -118,11 +118,11 @@ def _races(setup: Setup, device: str, torch: Any, gt: Any) -> Iterator[Race]:
         ("a small Transformer's 144 tensors", list(model.parameters()), 1.0),
         ("one tensor", [torch.zeros(count, device=device)], 2.4),
     ):
+        outs = [torch.empty_like(tensor) for tensor in tensors]
         ours = functools.partial(gt.add_noise_, tensors, 0.1)
-        rivals = {"PyTorch": peers.ready(functools.partial(_pytorchs_loop, torch, tensors))}
+        rivals = {"PyTorch": peers.ready(functools.partial(_pytorchs_loop, torch, tensors, outs))}
         size = sum(tensor.numel() for tensor in tensors)
         yield Race(f"gt.add_noise_, {name}", device, size, ours, rivals, {"PyTorch": least})
-        outs = [torch.empty_like(tensor) for tensor in tensors]
         ours = functools.partial(gt.add_noise, tensors, 0.1, out=outs)
         rivals = {"PyTorch": peers.ready(functools.partial(_pytorchs_copies, torch, tensors, outs))}
         yield Race(f"gt.add_noise, {name}", device, size, ours, rivals, {"PyTorch": 1.0})

@@ -37,18 +37,20 @@ def _interval(device: str, count: int, dtype: str, times: list[Any], is_reused: 
     return _solve(functools.cache(make) if is_reused else make, times)
 
 
-def _solves(device: str, dtype: Any, steps: int) -> Iterator[Race]:
+def _solves(device: str, dtype: Any, steps: int, count: int) -> Iterator[Race]:
     grids = {"floats": np.linspace(0, 1, steps + 1).tolist()}
-    if device == "cpu" and importlib.util.find_spec("torch"):  # torchsde passes tensors.
+    if (
+        device == "cpu" and count == 1000 and importlib.util.find_spec("torch")
+    ):  # torchsde passes tensors.
         grids["tensors"] = list(library("torch").tensor(grids["floats"], dtype=float))
     for kind, times in grids.items():
-        make = functools.partial(rng(device).brownian_motion, 0, 1, 1000, dtype=dtype)
+        make = functools.partial(rng(device).brownian_motion, 0, 1, count, dtype=dtype)
         rivals = {
-            INTERVAL: _interval(device, 1000, dtype, times, False),
-            REPLAY: _interval(device, 1000, dtype, times, True),
+            INTERVAL: _interval(device, count, dtype, times, False),
+            REPLAY: _interval(device, count, dtype, times, True),
         }
-        name = f"{steps:,} steps of 1,000 motions, {dtype}, times as {kind}"
-        yield Race(name, device, 1000 * steps, _solve(make, times), rivals, {INTERVAL: 1})
+        name = f"{steps:,} steps of {count:,} motions, {dtype}, times as {kind}"
+        yield Race(name, device, count * steps, _solve(make, times), rivals, {INTERVAL: 1})
 
 
 def _large_calls(device: str, dtype: Any, count: int) -> Iterator[Race]:
@@ -83,7 +85,8 @@ def _particles(device: str, count: int) -> Race:
 def cases(setup: Setup) -> Iterator[Race]:
     for device in setup.devices():
         for dtype in "float32", "float64":
-            yield from _solves(device, dtype, 10 if setup.shrink else 1000)
+            yield from _solves(device, dtype, 10 if setup.shrink else 1000, 1000)
+            yield from _solves(device, dtype, 10 if setup.shrink else 200, setup.size(16_384))
             yield from _large_calls(
                 device, dtype, setup.size(1 << (26 if device == "cuda" else 21))
             )

@@ -1,4 +1,4 @@
-"""Sobol normals and Brownian motion."""
+"""Sobol normals and Brownian paths."""
 
 import functools
 import itertools
@@ -53,17 +53,12 @@ def _summed(device: str, paths: int, times: Any, dtype: str) -> Call:
     return call
 
 
-def _stepping(motion: Any) -> Call:
-    """Each call asks for the next of 1,000 steps, as a solver does."""
-    steps = itertools.cycle(itertools.pairwise(np.linspace(0, 1, 1001).tolist()))
-    return lambda: motion(*next(steps))
-
-
 @peers.factory
-def _tree(device: str, count: int, dtype: str) -> Call:
-    torch, torchsde = torch_on(device), library("torchsde")
-    start = torch.zeros(count, dtype=getattr(torch, dtype), device=device)
-    return _stepping(torchsde.BrownianTree(0.0, start, 1.0))
+def _torch_summed(device: str, paths: int, times: Any, dtype: str) -> Call:
+    torch = torch_on(device)
+    roots = torch.tensor(np.sqrt(np.diff(times, prepend=0)).astype(dtype), device=device)
+    options = {"dtype": roots.dtype, "device": device}
+    return lambda: torch.randn(paths, len(times), **options).mul_(roots).cumsum_(1)
 
 
 def _normals(device: str, count: int, d: int, dtype: Any) -> Call:
@@ -108,7 +103,10 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             times, paths = np.linspace(0, 1, steps + 1)[1:] ** 2, count // steps
             name = f"paths of {steps:,} steps, {dtype}"
             call = functools.partial(rng(device).brownian_paths, times, paths, dtype=dtype)
-            rivals = {"cumsum": _summed(device, paths, times, dtype)}
+            rivals = {
+                f"cumsum in {'CuPy' if on_gpu else 'NumPy'}": _summed(device, paths, times, dtype),
+                "cumsum in PyTorch": _torch_summed(device, paths, times, dtype),
+            }
             yield Race(name, device, count, call, rivals, {"cumsum": 2})
             sobol = gpugauss.Sobol(steps, 1, device=device)
             call = functools.partial(sobol.brownian_paths, times, paths, dtype=dtype)
@@ -118,11 +116,6 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
             memory.device_peak if on_gpu else memory.host_peak, call, 8 * count
         )
         yield Limit(f"Sobol {name}: memory beyond the output", device, peak, 256, "MiB")
-        for dtype in "float32", "float64":
-            size = setup.size(16_384)
-            step = _stepping(rng(device).brownian_motion(0, 1, size, dtype=dtype))
-            rivals = {"BrownianTree": _tree(device, size, dtype)}
-            yield Race(f"W(s, t), {dtype}", device, size, step, rivals, {"BrownianTree": 5})
     yield from assets.cases(setup)
     if not setup.shrink:
         name = "an Asian call: Sobol's error, against plain paths'"

@@ -83,7 +83,7 @@ def cases(setup: Setup) -> Iterator[Race]:
                 scale = rng(device).random(shape, "float32")
                 call = functools.partial(rng(device).normal, 0, scale, out=table)
                 name = f"a scale for each {axis}, {columns} columns"
-                yield fills.beside_plain(name, device, table.size, call, 0.8)
+                yield fills.beside_plain(name, device, table.size, call, 0.8, 0.7)
         del x, halves, table, scale, call
         devices.backend(device).wait()
         yield from _tensor_races(device, (1024, count))

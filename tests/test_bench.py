@@ -26,7 +26,7 @@ def is_for_gpu(case):
         ("in_kernel", 1),
         ("in_numba", 2),
         ("family", 10),
-        ("paths", 14),
+        ("paths", 12),
         ("motion", 7),
         ("scale", 8),
         ("quality", 3),
