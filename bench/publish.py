@@ -11,7 +11,6 @@ from bench.results import Results, Row
 ROOT = Path(__file__).parents[1]
 MACHINES = ROOT / "bench" / "machines"
 GPU, CPU = "h200", "epyc-zen3"  # the machines whose figures are the headlines
-_SETTINGS = {GPU: "On the GPU", CPU: "On one CPU core"}
 _FACTS = "Python", "NumPy", "driver", "CuPy", "NVRTC", "Numba", "MKL", "PyTorch", "JAX"
 
 
@@ -21,6 +20,7 @@ class Line(NamedTuple):
     row: str  # a pattern for its name. If several match, the first counts.
     peers: tuple[str, ...]  # Of the peers whose names start with each, the fastest is shown.
     samples: int | None = None
+    setting: str = ""  # what follows the machine's usual one
 
 
 _ON_GPU = (
@@ -41,6 +41,8 @@ _ON_CPU = (
     Line("Log-normals", CPU, "log-normal", ("PyTorch",)),
     Line("Sobol normals", CPU, "Sobol normals, 256 dimensions, float32", ("",)),
     Line("Brownian paths", CPU, "paths of 64 steps, float32", ("",)),
+    Line("Multivariate in 16 dimensions", CPU, "multivariate, dimension 16", ("",)),
+    Line("Steps of 1,000 Brownian motions", CPU, "1,000 steps .* float32, .*", ("Brownian",)),
 )
 TABLES = {
     "headlines": (
@@ -54,9 +56,12 @@ TABLES = {
     "behind": (
         Line("On a GPU, 1,024 values", GPU, "float32", ("PyTorch",), 1024),
         Line("On a GPU, a million values", GPU, "float32", ("PyTorch",), 1 << 20),
+        Line("In a kernel, on an H100", "h100", "in a kernel, four at once, 1024.*", ("",)),
         Line("On a GPU, multivariate in 100 dimensions", GPU, "multivariate, dimension 100", ("",)),
         Line("On the CPU, one value at a time", CPU, "one scalar, standard_normal", ("NumPy",)),
         Line("On the CPU, a tensor of 1,024 values", CPU, "gt.randn", ("PyTorch",), 1024),
+        Line("On the CPU, steps of 16,384 motions", CPU, "200 steps .* float64, .*", ("Brownian",)),
+        Line("On the CPU, without Numba", CPU, "float32, into out", ("MKL",), None, " without Numba"),
     ),
 }
 
@@ -70,10 +75,11 @@ def _against(row: Row, prefix: str) -> str:
 
 
 def _cells(line: Line) -> list[str]:
+    setting = "On one CPU core" if line.machine == CPU else "On the GPU"
     row = next(
         row
         for row in Results(MACHINES / f"{line.machine}.json").rows.values()
-        if row["setting"] == _SETTINGS[line.machine]
+        if row["setting"] == setting + line.setting
         and re.fullmatch(line.row, row["name"])
         and line.samples in (None, row.get("samples"))
     )

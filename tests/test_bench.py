@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from bench import __main__ as runner
-from bench import fills, harness, in_kernel, installed, peers, report, verify
+from bench import fills, harness, in_kernel, installed, peers, publish, report, verify
 from bench.harness import Race, Setup
 from gpugauss import reference
 from gpugauss._cli import timing
@@ -98,3 +98,8 @@ def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
     races = list(runner.measure(Setup(False, tmp_path, shrink=12), [group], lambda _: True))
     assert len(races) >= 3 and [race["failed"] for race in races if race.get("failed")] == []
+
+
+def test_the_docs_show_the_saved_figures():
+    for path, text in publish.pages():
+        assert path.read_text("utf-8") == text, f"run python -m bench.publish for {path}"
