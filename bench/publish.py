@@ -61,7 +61,9 @@ TABLES = {
         Line("On the CPU, one value at a time", CPU, "one scalar, standard_normal", ("NumPy",)),
         Line("On the CPU, a tensor of 1,024 values", CPU, "gt.randn", ("PyTorch",), 1024),
         Line("On the CPU, steps of 16,384 motions", CPU, "200 steps .* float64, .*", ("Brownian",)),
-        Line("On the CPU, without Numba", CPU, "float32, into out", ("MKL",), None, " without Numba"),
+        Line(
+            "On the CPU, without Numba", CPU, "float32, into out", ("MKL",), None, " without Numba"
+        ),
     ),
 }
 

@@ -87,8 +87,9 @@ def fit(function: Callable[[Any], Any], bits: int, terms: int) -> Fit:
     return Fit([literal.format(float(value)) for value in coefficients], float(error))
 
 
-QUANTILE = [(centre, 32, 11), (tail, 32, 10), (centre, 64, 26), (tail, 64, 32)]
-CPU_ALONE = [(logarithm, 32, 8), (arctanh, 64, 11), (sine, 32, 5), (sine, 64, 9)]
+Request = tuple[Callable[[Any], Any], int, int]  # the arguments of `fit`
+QUANTILE: list[Request] = [(centre, 32, 11), (tail, 32, 10), (centre, 64, 26), (tail, 64, 32)]
+CPU_ALONE: list[Request] = [(logarithm, 32, 8), (arctanh, 64, 11), (sine, 32, 5), (sine, 64, 9)]
 CPU_ALONE += [(mills, 64, 25), (power_of_two, 64, 12)]
 
 

@@ -61,8 +61,8 @@ def require_plain(tensor: Any, name: str) -> bool:
     if not has_memory:
         raise ValueError(
             f"{name} is a {type(tensor).__name__} with no memory of its own for its elements: it is"
-            " fake or inside a torch.func transform such as vmap, its storage was freed, or it wraps"
-            " others (for a DTensor, pass to_local())"
+            " fake or inside a torch.func transform such as vmap, its storage was freed, or it"
+            " wraps others (for a DTensor, pass to_local())"
         )
     return is_contiguous
 

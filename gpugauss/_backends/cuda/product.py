@@ -9,7 +9,7 @@ from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.moments import Moments
 from gpugauss._util.dtypes import AnyArray
 
-# From this many values on, a pass that adds the mean costs more than the small copies that avoid it.
+# From this many values on, adding the mean costs more than the small copies that avoid it.
 MIN_FOLDED = 1 << 23
 
 

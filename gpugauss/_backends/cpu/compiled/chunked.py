@@ -79,7 +79,8 @@ def _run(
         may_use_out = may_use_out and not (array.ndim and np.may_share_memory(array, out))
     plan = _plan(distribution, step, size, may_use_out, shape, *[array.shape for array in arrays])
     start: object = source
-    first = recipe = 0
+    recipe: bytes | int = 0
+    first = 0
     if isinstance(source, Job):
         (origin, first, _), method = source.span, distribution.method
         assert isinstance(origin, PcgState)

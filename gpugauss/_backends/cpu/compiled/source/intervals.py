@@ -40,7 +40,7 @@ def _rounded_up(x: Lanes, dtype: str) -> Lanes:
     """As `reference._rounding.rounded_up`."""
     if dtype == "float64":
         return x
-    info = ml_dtypes.finfo(dtypes.named(dtype))
+    info = ml_dtypes.finfo(dtypes.named(dtype))  # type: ignore[no-untyped-call]
     largest, tiny = float(info.max), 2.0**-126
     near = x.maximum(-largest).minimum(largest)
     near = near.where(abs(x) < tiny, x.like(0).where(x.like(0) < x, tiny))
