@@ -75,7 +75,7 @@ struct Dense;
 // An array with any strides, in elements. kInner is its innermost stride when that is 0 or 1,
 // which saves address arithmetic, and -1 otherwise. kAligned is a stride of 1 with which each
 // vector is aligned and within a row, so that it takes one load or store.
-constexpr int kAligned = 2;
+[[maybe_unused]] constexpr int kAligned = 2;
 
 template <class T, int kDims, int kInner>
 struct Strided {
