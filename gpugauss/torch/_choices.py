@@ -55,7 +55,11 @@ def _shuffled(targets: Any) -> Any:
 
 def permutation(out: Any, key: Key) -> None:
     count = out.numel()
-    if out.dtype.is_floating_point and count - 1 > 2 / torch.finfo(out.dtype).eps:
+    if out.dtype.is_floating_point or out.dtype.is_complex:
+        maximum = 2 / torch.finfo(out.dtype).eps
+    else:
+        maximum = 1 if out.dtype is torch.bool else torch.iinfo(out.dtype).max
+    if count - 1 > maximum:
         raise RuntimeError(f"randperm: {out.dtype} does not hold each integer below n={count}")
     is_direct = out.dtype is torch.int64 and _eager.has_dense_memory(out)
     items = out if is_direct else _new(out, [count], torch.int64)

@@ -94,6 +94,10 @@ def randn(
     if out is not None:
         if dtype not in (None, out.dtype):
             raise TypeError(f"out holds {out.dtype}, but dtype is {dtype}")
+        if options.get("device") is not None:
+            device = torch.device(options["device"])
+            if device.type != out.device.type or device.index not in (None, out.device.index):
+                raise ValueError(f"out is on {out.device}, but device is {device}")
         shape = torch.empty(*size, **(options | {"device": "meta"})).shape
         normal_(out.resize_(shape), generator=generator)
         return out.requires_grad_() if requires_grad else out
@@ -189,7 +193,8 @@ def add_noise_(
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
+    is_several = not isinstance(tensors, torch.Tensor) and hasattr(tensors, "__iter__")
+    return list(tensors) if is_several else [tensors]
 
 
 def _description(tensor: torch.Tensor) -> tuple[object, ...]:

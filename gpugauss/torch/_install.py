@@ -30,7 +30,12 @@ def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
 
 def _trunc_normal_(original: Any, tensor: Any, *given: Any, generator: Any = None) -> Any:
     """PyTorch's redraws until all values are in bounds, so it takes a varying number of keys."""
-    if not tensor.is_meta and (generator is None or _keys.is_pytorchs(generator)):
+    # Our function would raise for equal bounds, and under a transform or a trace. PyTorch's own
+    # then runs, on our other samplers.
+    is_served = given[2] != given[3] and not (
+        _private.is_transformed() or _private.is_jit_tracing()
+    )
+    if is_served and not tensor.is_meta and (generator is None or _keys.is_pytorchs(generator)):
         index = _keys.cuda_index(tensor) if torch.cuda.is_initialized() else -1
         if scope.level(generator, index, NORMAL) >= NORMAL:
             return _functions.trunc_normal_(tensor, *given, generator=generator)  # type: ignore[misc]

@@ -106,6 +106,8 @@ class override:
             _leave(entry)
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        if inspect.isclass(function):
+            raise TypeError(f"override() cannot decorate the class {function!r}; decorate a method")
         kinds = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
         if any(is_kind(function) for is_kind in kinds):
             raise TypeError(

@@ -79,7 +79,8 @@ def _normal(draw: Draw, mean: Any, std: Any = 1.0, size: Any = None, **options: 
     else:
         require_within(std, 0, torch.inf, "normal expects all elements of std >= 0.0")
     first = torch.broadcast_tensors(*(x for x in (mean, std) if isinstance(x, torch.Tensor)))[0]
-    return _normal_(draw, _contiguous_like(first)).mul_(std).add_(mean)
+    z = torch.empty_like(first, memory_format=torch.contiguous_format, **options)
+    return _normal_(draw, z).mul_(std).add_(mean)
 
 
 def _dropout(draw: Draw, self: Any, p: float, train: bool | None) -> tuple[Any, Any]:
@@ -192,6 +193,8 @@ _LEFT_OUT = ("normal.out", "bernoulli.float_out", "native_dropout.out")
 def _copied_to_out(function: Function, draw: Draw, *given: Any, out: Any, **options: Any) -> Any:
     if function is _multinomial and out.dtype is not torch.int64:
         raise RuntimeError(f"multinomial expects Long tensor out, got: {out.dtype}")
+    if function is _normal:  # As in PyTorch, the noise has the output's dtype.
+        options["dtype"] = out.dtype
     result = function(draw, *given, **options)
     return _resized(out, result.shape).copy_(result)
 

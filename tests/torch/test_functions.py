@@ -241,6 +241,8 @@ def test_meta_and_fake_tensors_take_no_key():
             "2 generators, one a row",
         ),
         (lambda x: gt.randn(3, out=x, dtype=torch.half), TypeError, "out holds torch.float32"),
+        (lambda x: gt.randn(3, out=x, device="cuda"), ValueError, "out is on cpu"),
+        (lambda x: gt.add_noise(x, out=None), TypeError, "takes tensors, not NoneType"),
         (lambda x: gt.normal_(x, std=-1), ValueError, "must not be negative"),
         (lambda x: gt.normal_(x, x), TypeError, "mean must be one real number"),
         (lambda x: gt.normal_(x, torch.ones((), requires_grad=True)), ValueError, "requires grad"),

@@ -89,6 +89,28 @@ def test_as_a_decorator():
         gt.override()(lambda: (yield))
     with pytest.raises(ValueError, match="samplers must be 'all' or 'normal'"):
         gt.override(draw)
+    with pytest.raises(TypeError, match="decorate a method"):
+        gt.override()(torch.nn.Linear)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_trunc_normal_works_wherever_pytorchs_does():
+    def scaled(x):
+        return x * torch.nn.init.trunc_normal_(torch.empty(2))
+
+    x = torch.ones(2)
+    with gt.override():
+        rows = torch.vmap(scaled, randomness="same")(x)
+        assert_equal(rows[0], rows[1])
+        for run in torch.func.functionalize(scaled), torch.jit.trace(scaled, x, check_trace=False):
+            assert run(x).all()
+        assert torch.nn.init.trunc_normal_(x, a=1.5, b=1.5).tolist() == [1.5, 1.5]
+
+
+def test_normal_draws_in_the_dtype_of_out():
+    with gt.override():
+        out = torch.normal(torch.zeros(3), 1.0, generator=seeded(1), out=torch.empty(3).cfloat())
+    assert_equal(out, gt.randn(3, generator=seeded(1), dtype=torch.cfloat))
 
 
 @pytest.mark.slow
