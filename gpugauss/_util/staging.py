@@ -1,0 +1,33 @@
+"""Telling whether JAX is recording a program, in which a generator's draw would be a constant."""
+
+import functools
+import sys
+from typing import Any
+
+from gpugauss._util import forks
+
+
+@functools.cache
+def _trace_states() -> tuple[Any, Any]:
+    """Return the function that gives JAX's present trace, and its value outside any trace."""
+    jax, core = forks.imported("jax"), forks.imported("jax.extend.core")
+    for name in "find_top_trace", "get_opaque_trace_state":  # The first is faster.
+        if present := getattr(core, name, None):
+            with jax.core.eval_context():
+                return present, present(())
+    return len, 0  # This JAX has no public way to tell.
+
+
+def require_none() -> None:
+    """Raise under `jit`, `scan` and the like. Outside those, `grad` runs its function each time."""
+    if (jax := sys.modules.get("jax")) is None:
+        return
+    present, untraced = _trace_states()
+    if present(()) == untraced:
+        return
+    if isinstance(jax.lax.iota("int32", 1), jax.core.Tracer):
+        raise RuntimeError(
+            "JAX is tracing this function, so a generator's draw would become a constant that"
+            " repeats in every call; use gpugauss.jax.normal with a JAX key, or draw a constant on"
+            " purpose under jax.ensure_compile_time_eval()"
+        )
