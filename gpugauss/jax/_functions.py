@@ -1,0 +1,176 @@
+"""The public functions: their arguments, and the gradient of a truncated sample."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import log_ndtr
+
+from gpugauss._draw.arguments import checked_shape
+from gpugauss._util import dtypes
+from gpugauss._util.dtypes import FLOAT32, Dtype, Shape
+from gpugauss.jax._fills import Draw
+from gpugauss.jax._keys import KEY_RULE, seed_of
+from gpugauss.jax._shards import sharded_fill
+
+_ARRAYS = jax.Array, np.ndarray
+_NUMBERS = *_ARRAYS, np.generic, int, float, complex
+
+
+def _shape(shape: object) -> Shape:
+    try:
+        return checked_shape(shape)
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("size", "shape", 1)) from None
+
+
+def _require_key(key: object) -> None:
+    if not isinstance(key, _ARRAYS):
+        raise TypeError(f"{KEY_RULE}, not be {type(key).__name__}")
+
+
+@functools.cache
+def _is_drawable(dtype: Dtype, kind: Any) -> bool:
+    info = jnp.finfo(dtype) if jnp.issubdtype(dtype, kind) else None
+    return info is not None and info.bits >= 8 and float(info.min) < 0
+
+
+def _dtype(dtype: Any, kind: Any, words: str) -> Dtype:
+    chosen: Dtype = jax.dtypes.canonicalize_dtype(float if dtype is None else dtype)
+    if not _is_drawable(chosen, kind):
+        raise ValueError(f"dtype must be a signed {words} type of 8 bits or more, not {chosen}")
+    if dtype is not None and chosen != dtype:
+        jnp.zeros((), dtype)  # This gives JAX's own warning about 64 bits without x64.
+    return chosen
+
+
+def _rounded(xp: Any, bound: Any, dtype: Dtype) -> Any:
+    if dtype.itemsize == 1:  # Some of these types have no infinity.
+        bound = xp.clip(bound, float(jnp.finfo(dtype).min), float(jnp.finfo(dtype).max))
+    return bound.astype(dtype)
+
+
+@functools.lru_cache(maxsize=256)
+@np.errstate(over="ignore")
+def _checked_numbers(lower: float, upper: float, default: Dtype, dtype: Dtype) -> Sequence[float]:
+    """Round Python numbers as JAX rounds traced ones: to its default type first."""
+    rounded = tuple(map(float, _rounded(np, np.array([lower, upper], default), dtype)))
+    if not rounded[0] < rounded[1]:
+        raise ValueError(f"lower must be below upper in {dtype}, but they are {lower} and {upper}")
+    return rounded
+
+
+def _samples(draw: Draw, sharding: Any, seed: Any, *bounds: Any) -> Any:
+    """Floats of 8 bits are rounded from float32."""
+    filled = draw if draw.dtype.itemsize > 1 else draw._replace(dtype=FLOAT32)
+    bounds = tuple(bound.astype(dtypes.working(draw.dtype)) for bound in bounds)
+    return sharded_fill(filled, sharding, seed, *bounds).astype(draw.dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _normal(key: Any, shape: Shape, dtype: Any, sharding: Any) -> Any:
+    return _samples(Draw(shape, dtype), sharding, seed_of(key))
+
+
+def normal(
+    key: Any, shape: int | Sequence[int] = (), dtype: Any = None, *, out_sharding: Any = None
+) -> jax.Array:
+    """Draw standard normals from a key, as `jax.random.normal` does, but with other values.
+
+    Parameters
+    ----------
+    key : a single key, from `jax.random.key` or `jax.random.PRNGKey`. Use `jax.vmap` for many.
+    shape : the shape of the result.
+    dtype : a floating-point or complex type. The default is float32, or float64 with x64 enabled.
+    out_sharding : a `NamedSharding` or `PartitionSpec` for the result. It changes no value.
+
+    >>> import jax, gpugauss.jax
+    >>> print(f"{gpugauss.jax.normal(jax.random.key(0), dtype='float32'):.4f}")
+    0.7182
+    """
+    _require_key(key)
+    dtype = _dtype(dtype, np.inexact, "floating-point or complex")
+    return _normal(key, _shape(shape), dtype, out_sharding)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _quantiles(draw: Draw, sharding: Any, seed: Any, lower: Any, upper: Any) -> Any:
+    """Return the samples, strictly between their bounds as `jax.random`'s are, or else NaN."""
+    x = _samples(draw, sharding, seed, lower, upper)
+    inside = jnp.clip(x, jnp.nextafter(lower, upper), jnp.nextafter(upper, lower))
+    return jnp.where(lower < upper, inside, np.array(np.nan).astype(draw.dtype))
+
+
+@_quantiles.defjvp
+def _moved_quantiles(draw: Draw, sharding: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """For the quantile x at p, dx/da = (1 - p) pdf(a) / pdf(x), and dx/db = p pdf(b) / pdf(x).
+
+    The same words with no bounds give z, the normal quantile of p, so p keeps its digits anywhere.
+    """
+    seed, working = primals[0], dtypes.working(draw.dtype)
+    bounds, precise = [bound.astype(working) for bound in primals[1:]], draw._replace(dtype=working)
+    x, edge = _quantiles(precise, sharding, seed, *bounds), jnp.full([1] * len(draw.shape), np.inf)
+    unbounded = precise._replace(known_bounds=(-np.inf, np.inf))
+    z = _samples(unbounded, sharding, seed, -edge, edge)
+    change = 0
+    for bound, tangent, sign in zip(bounds, tangents[1:], (-1, 1), strict=True):
+        finite = jnp.where(jnp.isinf(bound), x, bound)
+        slope = jnp.exp(log_ndtr(sign * z) + (x - finite) * (x + finite) / 2)
+        change += jnp.where(jnp.isinf(bound), 0, slope) * tangent.astype(working)
+    values = x if precise == draw else _quantiles(draw, sharding, *primals)
+    return values, jnp.astype(change, draw.dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
+def _truncated_normal(
+    key: Any, lower: Any, upper: Any, shape: Any, dtype: Any, sharding: Any, known: Any
+) -> Any:
+    if jnp.iscomplexobj(lower) or jnp.iscomplexobj(upper):
+        raise TypeError("lower and upper must be real")
+    shapes = jnp.shape(lower), jnp.shape(upper)
+    common = np.broadcast_shapes(*shapes, shape or ())
+    if shape not in (None, common):
+        raise ValueError(f"bounds of shapes {shapes[0]} and {shapes[1]} do not fit shape {shape}")
+    bounds = [_rounded(jnp, jnp.array(x, ndmin=len(common)), dtype) for x in (lower, upper)]
+    return _quantiles(Draw(_shape(common), dtype, True, known), sharding, seed_of(key), *bounds)
+
+
+def truncated_normal(
+    key: Any,
+    lower: Any,
+    upper: Any,
+    shape: int | Sequence[int] | None = None,
+    dtype: Any = None,
+    *,
+    out_sharding: Any = None,
+) -> jax.Array:
+    """Draw standard normals conditioned on lower < x < upper, however far out the bounds are.
+
+    Parameters
+    ----------
+    key : a single key, from `jax.random.key` or `jax.random.PRNGKey`. Use `jax.vmap` for many.
+    lower, upper : numbers or arrays, which may be infinite, traced or differentiated. They are
+        rounded to `dtype`. Python numbers that are out of order raise `ValueError`, and arrays
+        give NaN wherever they are.
+    shape : the shape of the result, to which the bounds must broadcast. The default is theirs.
+    dtype : a floating-point type. The default is float32, or float64 with x64 enabled.
+    out_sharding : a `NamedSharding` or `PartitionSpec` for the result. It changes no value.
+
+    >>> import jax, gpugauss.jax
+    >>> print(f"{gpugauss.jax.truncated_normal(jax.random.key(0), 10, 11):.4f}")
+    10.0359
+    """
+    _require_key(key)
+    if not (isinstance(lower, _NUMBERS) and isinstance(upper, _NUMBERS)):
+        raise TypeError(f"lower and upper must be numbers or arrays, not {lower!r} and {upper!r}")
+    dtype = _dtype(dtype, np.floating, "floating-point")
+    known: tuple[float, ...] = ()
+    if isinstance(lower, int | float) and isinstance(upper, int | float):
+        lower, upper = _checked_numbers(lower, upper, jax.dtypes.canonicalize_dtype(float), dtype)
+        if isinstance(key, jax.core.Tracer):  # An eager call would compile for each new pair.
+            known = lower, upper
+    shape = None if shape is None else _shape(shape)
+    return _truncated_normal(key, lower, upper, shape, dtype, out_sharding, known)

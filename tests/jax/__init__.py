@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("jax", reason="the tests of gpugauss.jax need JAX")
