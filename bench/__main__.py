@@ -23,6 +23,7 @@ GROUPS = (
     "in_kernel",
     "cpu",
     "in_numba",
+    "in_jax",
     "family",
     "paths",
     "motion",

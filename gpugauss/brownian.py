@@ -15,7 +15,7 @@ from gpugauss._distributions.base import Draws
 from gpugauss._draw import arguments, arrays
 from gpugauss._draw.draw import Drawer
 from gpugauss._sequence import state
-from gpugauss._util import dtypes, dynamo, tensors
+from gpugauss._util import dtypes, dynamo, staging, tensors
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference import _motion
@@ -301,6 +301,7 @@ class MotionDraws(Draws):
         paths.require_reach(end - start, chosen)
         levels = _levels(resolution, end - start)
         shape = arguments.draw_shape(cursor.rows, (), None, size, None)
+        staging.require_none()
         with backend.session():
             backend.require_no_capture(_NOT_CAPTURABLE)
         saved = {"t0": start, "t1": end, "levels": levels, "shape": shape}

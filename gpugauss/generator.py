@@ -19,7 +19,7 @@ from gpugauss._draw.sampler import Sampler
 from gpugauss._sequence import seeds, state
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.pcg import PcgState
-from gpugauss._util import dtypes, dynamo
+from gpugauss._util import dtypes, dynamo, staging
 from gpugauss.brownian import MotionDraws
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
@@ -99,6 +99,7 @@ class Generator(
         >>> noise[:, 7].shape
         (1000000,)
         """
+        staging.require_none()
         return lazy.reserve(self._drawer, loc, scale, size, dtype, method, terms)
 
     @dynamo.untraced

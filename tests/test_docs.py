@@ -44,6 +44,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def test_docstrings(name, monkeypatch):
     if name.startswith("gpugauss.torch"):
         pytest.importorskip("torch")
+    if name.startswith("gpugauss.jax"):
+        pytest.importorskip("jax")
     monkeypatch.setattr(detect, "driver_version", lambda: None)
     result = doctest.testmod(
         importlib.import_module(name), extraglobs={"gpugauss": gpugauss, "np": np}
@@ -77,6 +79,8 @@ def test_every_public_name_has_an_example():
 def test_python_examples(page):
     if "import torch" in page.read_text():
         pytest.importorskip("torch")
+    if "import flax" in page.read_text():
+        pytest.importorskip("flax")
     run_page(page)
 
 

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = """
     typing _util reference _sequence _distributions _backends _draw _files
     thread_streams lazy brownian generator batch sobol quality _check
-    numba torch __init__ _cli __main__
+    jax numba torch __init__ _cli __main__
 """.split()  # noqa: SIM905
 
 

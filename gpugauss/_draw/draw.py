@@ -9,7 +9,7 @@ from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._distributions.base import Distribution, Factory
 from gpugauss._draw import arguments, arrays
 from gpugauss._sequence.cursor import BaseCursor, Cursor
-from gpugauss._util import dtypes, dynamo
+from gpugauss._util import dtypes, dynamo, staging
 from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 
 NEEDS_HOST = "a scalar result, or an array or list on the host, cannot be part of a graph"
@@ -62,6 +62,7 @@ class Drawer(Generic[C]):
         options: tuple[object, ...] = (),
     ) -> Any:
         """Draw from `make(dtype, *options)`, with the parameters that the caller has given."""
+        staging.require_none()
         backend, cursor, target = self.backend, self.cursor, None
         if out is not None:
             target = arrays.borrow_out(out, backend)

@@ -6,6 +6,7 @@ Anything else goes untouched to the general path, which serves it or names the f
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from gpugauss._sequence.cursor import Cursor, PartCursor
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import Span
-from gpugauss._util import dynamo, tensors
+from gpugauss._util import dynamo, staging, tensors
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 
 _MAX_AHEAD = 512  # scalars
@@ -150,6 +151,8 @@ class QuickDrawer(Drawer[Cursor]):
     ) -> Any:
         if dynamo.is_active():
             return dynamo.outside(self.draw, make, given, size, dtype, out, options)
+        if "jax" in sys.modules:
+            staging.require_none()
         if size is None and out is None:
             if not given:
                 if (scalars := self._scalars) and scalars[0] == (make, dtype, options):

@@ -4,7 +4,7 @@ Each takes the samples, then its parameters in the working precision.
 """
 
 from gpugauss._backends.cpu.compiled.source import intervals, methods
-from gpugauss._backends.cpu.compiled.source.lanes import F32, I64, Lanes
+from gpugauss._backends.cpu.compiled.source.lanes import F32, F64, I64, Lanes
 
 
 def plain(samples: Lanes) -> Lanes:
@@ -53,7 +53,9 @@ def truncated(
 def truncated_by_bounds(
     words: Lanes, loc: Lanes, scale: Lanes, low: Lanes, high: Lanes, *, dtype: str
 ) -> Lanes:
-    """Take float64 parameters. Tails and narrow intervals are worked out in float64."""
+    """Intervals, tails and narrow intervals are worked out in float64."""
+    if low.bits == 32:
+        loc, scale, low, high = (x.convert("fpext", F64) for x in (loc, scale, low, high))
     interval = intervals.Interval(loc, scale, low, high, dtype)
 
     def rounded(x: Lanes) -> Lanes:
