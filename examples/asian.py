@@ -1,6 +1,7 @@
-"""An Asian call, by plain paths and by Sobol paths, on a GPU if there is one.
+"""Price an Asian call with pseudorandom paths and with Sobol paths, on a GPU if there is one.
 
-Each price is made 32 times from independent children, whose spread is its error.
+Each price is estimated 32 times with independent child generators. The spread of those estimates
+gives the error.
 """
 
 import math

@@ -32,14 +32,14 @@ class Scheduler(DPMSolverSDEScheduler):  # type: ignore[misc]
 
     def step(self, model_output: Any, timestep: Any, sample: Any, **options: Any) -> Any:
         if self.noise_sampler is None:  # `set_timesteps` clears it at the start of each run.
-            # The largest sigma of training keeps the path the same for any number of steps.
+            # Using the largest training sigma keeps the path the same for any number of steps.
             sigma_max = float((1 / self.alphas_cumprod[-1] - 1).sqrt())
             self.noise_sampler = NoiseSampler(sample, sigma_max, self.noise_sampler_seed)
         return super().step(model_output, timestep, sample, **options)
 
 
 def generate(scheduler: DPMSolverSDEScheduler, seeds: list[int], steps: int) -> torch.Tensor:
-    """Sample images of independent normal pixels. Their exact denoiser stands in for a model."""
+    """Sample images of independent normal pixels, using their exact denoiser as the model."""
     scheduler.set_timesteps(steps)
     starts = [torch.randn(4, 32, 32, generator=torch.Generator().manual_seed(s)) for s in seeds]
     x = torch.stack(starts) * scheduler.init_noise_sigma

@@ -1,7 +1,8 @@
-"""Margrabe's option to exchange one asset for another, by Sobol paths, on a GPU if there is one.
+"""Price Margrabe's option to exchange one asset for another, with Sobol paths.
 
-Both assets come from one call with `cov`, so that each scenario uses one point of the sequence.
-The price is made 32 times from independent scramblings, whose spread gives its error.
+It uses a GPU if there is one. Both assets come from one call with `cov`, so that each scenario uses
+one point of the sequence. The price is estimated 32 times with independent scramblings, and the
+spread of those estimates gives its error.
 """
 
 import math
@@ -14,7 +15,7 @@ import gpugauss
 
 SPOTS, VOLATILITIES = np.array([100.0, 95.0]), np.array([0.3, 0.2])
 CORRELATION, RATE = 0.5, 0.05
-TIMES = np.linspace(0, 1, 13)  # The payoff needs only the last, but a barrier could use them all.
+TIMES = np.linspace(0, 1, 13)  # This payoff needs only the last time; a barrier would use all.
 REPEATS = 32
 
 
@@ -29,7 +30,7 @@ def price(sobol: gpugauss.Sobol, paths: int, correlation: float) -> float:
 
 def monte_carlo(paths: int, seed: int, correlation: float = CORRELATION) -> tuple[float, float]:
     """Return the price and its standard error."""
-    sobol = gpugauss.Sobol(2 * (len(TIMES) - 1), seed)  # Time 0 takes no dimension.
+    sobol = gpugauss.Sobol(2 * (len(TIMES) - 1), seed)  # Time 0 needs no Sobol dimension.
     prices = [price(child, paths, correlation) for child in sobol.spawn(REPEATS)]
     return float(np.mean(prices)), float(stats.sem(prices))
 

@@ -1,6 +1,7 @@
-"""Normals by three general methods, timed beside Box-Muller to show what generality costs.
+"""Draw normals by three general-purpose methods, and compare their speed with Box-Muller.
 
-Each thread makes one sample. The two Markov chains run long enough to forget their start.
+Each thread makes one sample. The two Markov chains run long enough to be independent of their
+starting point.
 """
 
 import sys
@@ -20,7 +21,7 @@ using gpugauss::Rng;
 
 __device__ float box_muller(Rng& rng, float& y) {{ return rng.normal(); }}
 
-// |x| is proposed from the exponential law, and kept with probability exp(-(|x| - 1)^2 / 2).
+// |x| is proposed from an exponential, and accepted with probability exp(-(|x| - 1)^2 / 2).
 __device__ float acceptance_rejection(Rng& rng, float& y) {{
   while (true) {{
     float x = -log(1 - rng.uniform());
@@ -60,7 +61,7 @@ METHODS = ("box_muller", "acceptance_rejection", "metropolis_hastings", "gibbs")
 
 
 def sampler(method: str, count: int, seed: int) -> Callable[[], cupy.ndarray]:
-    """Return a call that gives rows x and y. Only Gibbs sampling sets y."""
+    """Return a function that draws an array with rows x and y. Only Gibbs sampling sets y."""
     kernel = cupy.RawKernel(gpugauss.device_source() + SOURCE.replace("METHOD", method), "sample")
     rng, out = gpugauss.default_rng(seed, device="cuda"), cupy.empty((2, count), "float32")
 

@@ -1,4 +1,4 @@
-"""A European call under Heston's model of stochastic volatility, on the CPU's cores by Numba.
+"""Price a European call under Heston's stochastic volatility model, on the CPU with Numba.
 
 Each path draws from its own stream, so the price does not depend on the number of threads.
 """
@@ -17,7 +17,7 @@ import gpugauss.numba
 from gpugauss.typing import Array
 
 SPOT, STRIKE, RATE, YEARS, STEPS = 100.0, 110.0, 0.03, 1.0, 128
-# The variance starts at its mean, reverts to it, and moves against the price.
+# The variance starts at its mean, reverts to it, and is negatively correlated with the price.
 VARIANCE, REVERSION, VOLATILITY, CORRELATION = 0.04, 3.0, 0.4, -0.7
 
 

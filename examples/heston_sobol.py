@@ -1,4 +1,4 @@
-"""The call of heston.py, priced by Sobol paths, which are made on a GPU if there is one.
+"""Price the call option of heston.py with Sobol paths, made on a GPU if there is one.
 
 The price and its variance are driven by two correlated motions. Both come from one call with `cov`,
 so that each scenario uses one point of the sequence. Independent scramblings give the error.
@@ -34,7 +34,7 @@ def monte_carlo(
     paths: int, seed: int, correlation: float = heston.CORRELATION
 ) -> tuple[float, float]:
     """Return the price and its standard error, which leaves out the bias of the Euler steps."""
-    sobol = gpugauss.Sobol(2 * STEPS, seed)  # Time 0 takes no dimension.
+    sobol = gpugauss.Sobol(2 * STEPS, seed)  # Time 0 needs no Sobol dimension.
     prices = [price(child, paths, correlation) for child in sobol.spawn(REPEATS)]
     return float(np.mean(prices)), float(stats.sem(prices))
 

@@ -8,7 +8,7 @@ import numpy as np
 import gpugauss
 from gpugauss.typing import Array
 
-STIFFNESS, TEMPERATURE, DT, STEPS_A_GRAPH = 2.0, 1.5, 0.05, 10
+STIFFNESS, TEMPERATURE, DT, STEPS_PER_GRAPH = 2.0, 1.5, 0.05, 10
 
 SOURCE = """
 extern "C" __global__ void drift(float* x, int particles, float pull) {
@@ -33,7 +33,7 @@ def simulate(particles: int, replays: int, seed: int) -> Array:
 
         step()  # Compiles the kernels before the capture.
         stream.begin_capture()
-        for _ in range(STEPS_A_GRAPH):
+        for _ in range(STEPS_PER_GRAPH):
             step()
         graph = stream.end_capture()
         for _ in range(replays):

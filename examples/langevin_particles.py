@@ -16,7 +16,7 @@ STIFFNESS, TEMPERATURE, DT, STEPS = 2.0, 1.5, 0.05, 60
 
 
 def make_noise(particles: int, seed: int, device: str = "auto") -> gpugauss.LazyArray:
-    """Reserve a kick for each step, particle and coordinate. Nothing is stored."""
+    """Reserve a random kick for each step, particle and coordinate. No values are stored."""
     rng, kick = gpugauss.default_rng(seed, device=device), (2 * TEMPERATURE * DT) ** 0.5
     return rng.lazy_normal(0, kick, size=(10**9, particles, 3), dtype="float32")
 
@@ -35,7 +35,7 @@ def plain_run(noise: gpugauss.LazyArray) -> Array:
 
 
 def disturbed_run(noise: gpugauss.LazyArray) -> Array:
-    """Return the same positions, by way of a reorder, a split and a restart."""
+    """Return the same positions, after reordering, splitting and restarting along the way."""
     ids = np.arange(noise.shape[1])
     x = advance(noise, noise[0, ids], ids, range(1, 20))
 

@@ -1,4 +1,4 @@
-"""Price a European call by Monte Carlo. No normal is ever stored: each thread draws its own."""
+"""Price a European call by Monte Carlo. Each thread draws its own normals, and none is stored."""
 
 import math
 import statistics

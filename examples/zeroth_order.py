@@ -1,7 +1,8 @@
-"""Training without backpropagation, on any device: each step tries the loss along one direction.
+"""Train without backpropagation, on any device, by probing the loss along random directions.
 
-The direction is as large as the model, and is never stored. Its seed makes it again. The trial
-weights are a second copy, since adding noise and taking it back does not restore them exactly.
+Each step's direction is as large as the model, and is never stored: it is regenerated from its
+seed. The trial weights are a second copy, since adding noise and subtracting it again does not
+restore them exactly.
 """
 
 import copy
@@ -19,7 +20,7 @@ def direction(seed: int) -> torch.Generator:
 
 
 def train(steps: int, device: str, remakes_the_direction: bool = True) -> float:
-    """Fit a linear model to exact data, and return the loss as a share of the first."""
+    """Fit a linear model to exact data, and return the final loss divided by the initial loss."""
     torch.manual_seed(0)
     model = torch.nn.Linear(16, 1, device=device)
     gt.trunc_normal_(model.weight, std=0.02)

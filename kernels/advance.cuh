@@ -1,5 +1,5 @@
-// One-thread kernels that move a capturable generator's position, so that a graph replays the move.
-// The other one is Advance, in origins.cuh.
+// Single-thread kernels that advance a capturable generator's position, so that a graph replays the
+// advance. One is here, and the other is Advance, in origins.cuh.
 #pragma once
 #include "gpugauss.cuh"
 

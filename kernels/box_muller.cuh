@@ -1,5 +1,5 @@
-// Box-Muller: sqrt(-2 ln u) times the cosine, then the sine, of 2 pi t. It takes a fixed number
-// of words, so the stream can seek, and has no rejection loop to split a warp.
+// Box-Muller: sqrt(-2 ln u) times the cosine, then the sine, of 2 pi t. It takes a fixed number of
+// words, so the stream can seek, and has no rejection loop to make a warp diverge.
 #pragma once
 #include "method.cuh"
 #include "real.cuh"
@@ -9,8 +9,8 @@ namespace gpugauss {
 template <class Real>
 struct BoxMuller;
 
-// One word a pair: 41 bits of u, reaching 7.63 sigma, and 23 of t. The hardware's approximate
-// instructions do the work, and one rarely taken branch repairs both ends of the radius.
+// One word per pair: 41 bits of u, reaching 7.63 sigma, and 23 bits of t. It uses the hardware's
+// approximate instructions, and one rarely taken branch corrects very large and very small radii.
 template <>
 struct BoxMuller<float> : MethodTraits<float, 1, 2> {
   static GPUGAUSS_INLINE float minus_two_log(float u) {
@@ -56,14 +56,15 @@ struct BoxMuller<float> : MethodTraits<float, 1, 2> {
   }
 };
 
-// In constant memory, because as literals each costs two moves an iteration. The last is an entry's
-// angle, shrunk so that no rounding error can carry a sample onto an axis and make it zero.
+// These are in constant memory because, as literals, each costs two moves per iteration. The last
+// is the angle between table entries, reduced slightly so that rounding error cannot put a sample
+// exactly on an axis and make it zero.
 static __constant__ double kBoxMullerSeries[] = {
     1. / 3, -2. / 5, -2. / 3, -1.3862943611198906, 1. / 120, -1. / 6, -1. / 720, 1. / 24,
     6.283185307179586 / 256 * (1 - 0x1p-48)};
 
-// Two words a pair, reaching 9.49 sigma. A table and short series replace the library functions,
-// which run at half the rate. The table (gpugauss/_backends/cuda/tables.py) has 128 entries of
+// Two words per pair, reaching 9.49 sigma. A table and short series replace the library functions,
+// which run at half the speed. The table (gpugauss/_backends/cuda/tables.py) has 128 entries of
 // (1/c, -2 ln(c/2)) for mantissas near c, then 256 entries of (cos, sin).
 template <>
 struct BoxMuller<double> : MethodTraits<double, 2, 2> {

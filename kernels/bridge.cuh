@@ -1,7 +1,7 @@
 // Brownian paths from their normals, as gpugauss/reference/_bridge.py defines them.
 //
-// A thread bisects its way down to its own time, so it waits for no other. Neighbours share all but
-// the last steps of the way, and their loads come from the cache.
+// Each thread bisects down to its own time, so no thread waits for another. Neighbouring threads
+// share all but the last few steps, so their loads hit the cache.
 #pragma once
 #include "real.cuh"
 
@@ -19,7 +19,7 @@ struct Bridge {
   const Real* normals;
   const Knot<Real, Index>* knots;  // for each time
   Real* out;
-  u32 count, steps;  // of values in `out`, and of times after 0
+  u32 count, steps;  // the number of values in `out`, and of times after 0
 
   // `zeros` is 1 if each path in `out` starts at time 0, and else 0.
   GPUGAUSS_INLINE void operator()(u32 zeros) const {

@@ -1,5 +1,6 @@
-// The central-limit sum of n 32-bit uniforms, scaled to unit variance. It follows the Irwin-Hall
-// law, not the normal, and ends at sqrt(3n) sigma. The sum is taken in integers, so it is exact.
+// The central-limit sum of n 32-bit uniforms, scaled to unit variance. It has the Irwin-Hall
+// distribution, not the normal, and is bounded by sqrt(3n) sigma. The sum uses integers, so it is
+// exact.
 #pragma once
 #include "method.cuh"
 #include "real.cuh"
@@ -17,7 +18,7 @@ GPUGAUSS_INLINE Real clt_sample(Words& words, u32 terms) {
   if (terms & 1) sum += words.next().lo;
   i64 centred = 2 * sum - terms * 0xffffffffull;  // 2^33 (sum of uniforms - n / 2)
   double reach = sqrt(3. * terms);
-  // In double, a rounded reciprocal would pass the error bound at the ends of the range.
+  // In double, multiplying by a rounded reciprocal would exceed the error bound at the extremes.
   if constexpr (sizeof(Real) == 8) return (double)centred * (6 * 0x1p-33) / reach;
   else return times((float)centred, (float)(6 * 0x1p-33 / reach));
 }

@@ -1,6 +1,6 @@
 // A transform whose elements are vectors ("events") needs all of an element's samples at once.
-// This joins it to its method, so that the fill loop sees a method whose samples are the values.
-// A group is then the fewest events that use up whole pairs of samples and make pairs of values.
+// Events combines it with its method, so that the fill loop sees a method whose samples are the
+// final values. A group is the smallest number of events that consumes and produces whole pairs.
 #pragma once
 #include "method.cuh"
 

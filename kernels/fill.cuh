@@ -1,8 +1,9 @@
 // The one fill loop, for every method, distribution, dtype and layout.
 //
-// Each run is cut into segments, and a team of threads fills a segment in rounds. In a round each
-// thread stores one vector, so stores coalesce, and its words then leap over the others'. The
-// head of a run, up to the first aligned address, and its last partial round go element by element.
+// Each run is split into segments, and a team of threads fills a segment in rounds. In a round,
+// each thread stores one vector, so stores coalesce, and then jumps over the other threads' words.
+// The head of a run (up to the first aligned address) and its last partial round are written
+// element by element.
 #pragma once
 #include "method.cuh"
 #include "operands.cuh"
@@ -20,13 +21,13 @@ struct Plan {
   Tables tables;
 };
 
-// A team that may be shifted is no larger than a warp, so that values can pass round it.
+// A team that may be shifted is no larger than a warp, so that it can use warp shuffles.
 template <class Real>
 struct Team {
   u32 size, lane;
   bool shifted = false;
-  u32 vectors_before = lane;  // in the segment, or at least not 0 if there are any
-  Real carry = 0;             // this thread's last value in the round before
+  u32 vectors_before = lane;  // in the segment; only zero or nonzero matters
+  Real carry = 0;             // this thread's last value in the previous round
 
   GPUGAUSS_INLINE bool is_last() const { return lane == size - 1; }
 
@@ -84,13 +85,13 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
     segment %= plan.segments;
     if (run >= plan.runs) return;
   } else if constexpr (!Out::kMayShift) {
-    segment = blockIdx.x;  // the same, but known to be the same for the whole block
+    segment = blockIdx.x;  // same value, but the compiler knows it is uniform in the block
   }
   auto start = origin.start(run, plan.tables.multiplier);
   u64 base = run * plan.length;
 
-  // The head ends on a group of the stream and, but for a shift, on an aligned address: that of a
-  // 128-byte line, if the team's rounds are so long.
+  // The head ends on a group boundary of the stream and, unless shifted, at an aligned address. The
+  // alignment is a 128-byte line if the team's rounds are at least that long.
   u32 odd = 0, head = 0;
   if constexpr (Method::kWholeEvents) {
     context.spare = start.first;
@@ -106,7 +107,7 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
   auto seek = [&](i64 index) {
     return start.words_at(plan.tables, (start.first + index) / kGroup, Method::kWords);
   };
-  // Fills what lies in [0, end) of the vector at `index`.
+  // Fills the part of the vector at `index` that lies in [0, end).
   auto fill_edge = [&](auto words, i64 index, i64 end) {
     end = min(end, index + kVector);
 #pragma unroll 1
@@ -141,7 +142,7 @@ GPUGAUSS_INLINE void fill(const Plan& plan, const Origin& origin, const Method& 
   auto spot = grid.locate(index);
 #pragma unroll kUnroll
   for (u32 left = rounds; left; --left, index += stride, grid.template move<true>(spot)) {
-    // Loading first lets the wait for memory pass while the samples are made.
+    // Load first, so that generating the samples hides the memory latency.
     [&](const auto&... loaded) {
       auto here = words;
       words.leap(leap);

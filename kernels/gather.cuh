@@ -1,7 +1,7 @@
-// The elements of a lazy array that an array of indices picks.
+// The elements of a lazy array that are selected by an array of indices.
 //
-// Such elements lie in short runs all over the stream. So a thread jumps to a few consecutive
-// samples of its own, where the fill loop would share a long run among a team.
+// These elements lie in short runs scattered over the stream. So each thread jumps to a few
+// consecutive samples of its own, whereas the fill loop shares one long run among a team.
 #pragma once
 #include "fill.cuh"
 
@@ -66,7 +66,7 @@ struct Gather {
         if (done + j < 0 || done + j >= count) continue;
         spot.at[0] = begin + done + j;
         Real value = Transform(value_of(parameters, spot.at, picked)...)(group[j], spot.at[0] & 1);
-        // The host could not check indices on the device without waiting for them.
+        // An index out of range gives NaN: the host cannot check it without synchronizing.
         out.data[out.offset(spot.at)] =
             narrowed<Element>(is_inside ? value : nan_if_negative((Real)-1));
       }

@@ -5,7 +5,7 @@
 //     float z = rng.normal();
 //   }
 //
-// Stream i draws what `streams.generator(i)` draws in Python, call for call.
+// Stream i gives the same values as the same calls on `streams.generator(i)` in Python.
 #pragma once
 #include "box_muller.cuh"
 #include "clt.cuh"
@@ -106,10 +106,10 @@ class Rng {
 
 struct Streams {
   PcgState pcg;
-  const PcgState* stored;  // From a capturable generator: the state is read here instead.
-  Tables tables;       // `jumps` counts in NumPy's `jumped` steps
+  const PcgState* stored;  // If not null (a capturable generator), it replaces `pcg`.
+  Tables tables;       // `jumps` is in units of NumPy's `jumped()`
 
-  // Stream `index`, from its start. Any 64-bit index will do.
+  // Returns stream `index`, at its start. Any 64-bit index is valid.
   GPUGAUSS_INLINE Rng operator[](u64 index) const {
     PcgState start = pcg;
     if (stored) start = *stored;

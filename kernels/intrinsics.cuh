@@ -1,4 +1,4 @@
-// The only PTX. NVRTC has no standard headers, and these files include none.
+// All of the project's PTX. NVRTC has no standard headers, so these files include none.
 #pragma once
 
 #define GPUGAUSS_INLINE __device__ __forceinline__
@@ -10,8 +10,8 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 using i64 = long long;
 
-// Integers on 32-bit limbs, least significant first. Kernel arguments hold only fields aligned
-// to 8 bytes, so Python can pack them end to end.
+// Integers as 32-bit limbs, least significant first. Kernel arguments hold only fields aligned to 8
+// bytes, so Python can pack them without padding.
 struct alignas(8) Word { u32 lo, hi; };
 struct alignas(8) U128 { u32 a, b, c, d; };
 
@@ -83,7 +83,7 @@ GPUGAUSS_INLINE float fast_sqrt(float x) {
   return r;
 }
 
-// Good to about 20 bits.
+// Accurate to about 20 bits.
 GPUGAUSS_INLINE double rough_rsqrt(double x) {
   double r;
   asm("rsqrt.approx.ftz.f64 %0,%1;" : "=d"(r) : "d"(x));
@@ -102,7 +102,7 @@ GPUGAUSS_INLINE U128 load_constant(const U128* from) {
   return {limbs.x, limbs.y, limbs.z, limbs.w};
 }
 
-// N words in one aligned store. From C++, the compiler often splits it into N.
+// Stores N 32-bit words in one aligned store. Written in C++, it is often split into N stores.
 template <int N>
 GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
   u64 address = __cvta_generic_to_global(to);

@@ -1,8 +1,8 @@
-// The normal quantile function: one word a sample, reaching 9.16 sigma.
+// The normal quantile function: one word per sample, reaching 9.16 sigma.
 //
-// With q the smaller of u and 1 - u, the quantile is (2u - 1) times a smooth function of
-// log2(q (1 - q)). The first factor keeps the digits of the centre and the second those of the
-// tails. One polynomial covers all but 1 sample in 4,000, and another q down to 2^-112.
+// With q the smaller of u and 1 - u, the quantile is (2u - 1) times a smooth function of log2(q (1
+// - q)). The first factor keeps full precision near the centre, and the second in the tails. One
+// polynomial covers all but 1 sample in 4,000, and another covers q down to 2^-112.
 #pragma once
 #include "inverse_cdf_polynomials.cuh"
 #include "uniform.cuh"
@@ -35,7 +35,7 @@ template <class Real>
 struct InverseCdf : MethodTraits<Real, 1, 1> {
   static GPUGAUSS_INLINE Word folded(Word w) { return flipped(w, (int)w.hi >> 31); }
 
-  // Outside the tails, a word's low half is below a float's notice.
+  // Outside the tails, a word's low half is below the precision of a float.
   static GPUGAUSS_INLINE Word coarse(Word w) { return {sizeof(Real) == 4 ? 1u << 31 : w.lo, w.hi}; }
 
   // The N samples share one rarely taken branch.

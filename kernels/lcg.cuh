@@ -16,7 +16,7 @@ GPUGAUSS_INLINE Word mul64(Word x, Word y) {
 // One base-1024 digit of a jump: g(m) and a^m for each value of the digit.
 struct alignas(16) JumpDigit { U128 sum[1024], power[1024]; };
 
-// g(count * unit), by g(m + n) = g(m) + a^m g(n). The product can pass 2^64, so it is formed a
+// g(count * unit), by g(m + n) = g(m) + a^m g(n). The product can exceed 2^64, so it is formed a
 // digit at a time.
 GPUGAUSS_INLINE U128 jump_sum(const JumpDigit* digit, u64 count, u32 unit) {
   u32 carry = (u32)(count & 1023) * unit;
@@ -38,7 +38,7 @@ GPUGAUSS_INLINE U128 jump_sum(const JumpDigit* digit, u64 count, u32 unit) {
   return sum;
 }
 
-// What every kernel is handed beside its state.
+// The constants that every kernel receives along with its state.
 struct Tables {
   Word multiplier;  // Passed at run time: as a literal it costs ptxas extra adds.
   const JumpDigit* jumps;
@@ -65,7 +65,7 @@ struct Lcg {
     state = mad128<true>(sub128(stepped(), state), sum, state);
   }
 
-  // The same move again and again, given the count of words m, a^m and g(m).
+  // A precomputed jump of m words, to be applied repeatedly. leap_of takes m, a^m and g(m).
   struct Leap { const U128& power; U128 increment; };
   GPUGAUSS_INLINE Leap leap_of(u32, const U128& power, const U128& sum) const {
     return {power, mad128<true>(increment, sum, {})};

@@ -2,8 +2,8 @@
 //
 //   template <class Words, int N> void generate(Words&, const Context&, Sample (&)[N]) const;
 //
-// Words is anything whose next() gives a Word, such as an Lcg. N is a whole number of groups, and a
-// sample's bits do not depend on it.
+// Words is any type whose next() returns a Word, such as an Lcg. N is a whole number of groups, and
+// a sample's bits do not depend on N.
 #pragma once
 #include "lcg.cuh"
 
@@ -19,7 +19,7 @@ struct MethodTraits {
   using Sample = SampleType;
   static constexpr int kWords = kGroupWords, kSamples = kGroupSamples;
   static constexpr int kTableEntries = 0;       // how much of Context::box_muller it reads
-  static constexpr bool kWholeEvents = false;  // A draw always starts at the start of a group.
+  static constexpr bool kWholeEvents = false;  // If true, a draw always starts at a group's start.
 };
 
 }  // namespace gpugauss

@@ -32,7 +32,7 @@ struct Increment {
   using Vector = Values<Real, kVector>;
   static_assert(kMaxTerms <= kBlockThreads);
 
-  // Reads and writes take the first `count` values of a vector.
+  // `read` and `write` access only the first `count` values of a vector.
   GPUGAUSS_INLINE Vector read(const Dense<Real, false>& array, u64 index, u32 count) const {
     Vector values{};
 #pragma unroll

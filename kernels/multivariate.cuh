@@ -1,5 +1,5 @@
-// The multivariate normal distribution: mean + factor * z, for a factor small enough to travel as
-// a kernel argument.
+// The multivariate normal distribution: mean + factor * z, for a factor small enough to be passed
+// as a kernel argument.
 #pragma once
 #include "events.cuh"
 

@@ -1,11 +1,11 @@
-// The in-kernel API as C functions, which Numba's kernels call. Link-time optimisation inlines them.
+// The in-kernel API as C functions for Numba's kernels. Link-time optimisation inlines them.
 #pragma once
 #include "gpugauss.cuh"
 
 extern "C" {
 
-// It returns an int because numba-cuda cannot declare a C function that returns void. The mismatch
-// would fail to link under debug=True.
+// This returns an int because numba-cuda cannot declare a C function that returns void, and a
+// mismatched declaration would fail to link under debug=True.
 __device__ int gpugauss_start(gpugauss::Rng* rng, const gpugauss::Streams* streams,
                               gpugauss::u64 index) {
   *rng = (*streams)[index];

@@ -9,12 +9,12 @@ constexpr u32 kBlockBits = 8, kBlockThreads = 1 << kBlockBits, kWarpBits = 5;
 template <class T, int N>
 struct Values { T at[N]; };
 
-// The shape of the draw, for operands with strides. A spot is a multi-index that moves by
-// additions and carries, so a thread divides only once. Axes are listed innermost first.
-// Index is int when every index and offset fits it, and i64 otherwise.
+// The shape of the draw, for operands with strides. A Spot is a multi-index that advances by
+// additions and carries, so a thread divides only once. Axes are listed innermost first. Index is
+// int when every index and offset fits in one, and i64 otherwise.
 template <class Index, int kDims, int kMostCrossings>
 struct Grid {
-  // Row ends that one vector may pass: none, one (with two axes only), or 2 for any number.
+  // Row ends that one vector may cross: none, one (with two axes only), or 2 for any number.
   static constexpr int kCrossings = kMostCrossings;
   struct Spot { Index at[kDims]; };
   Axis axes[kDims];  // `step` is that axis's digit of a thread's leap
@@ -72,16 +72,16 @@ struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector { T at[N]; };
 template <class T, bool kMayShiftVectors>
 struct Dense;
 
-// An array with any strides, in elements. kInner is its innermost stride when that is 0 or 1,
-// which saves address arithmetic, and -1 otherwise. kAligned is a stride of 1 with which each
-// vector is aligned and within a row, so that it takes one load or store.
+// An array with any strides, in elements. kInner is its innermost stride when that is 0 or 1, which
+// saves address arithmetic, and -1 otherwise. kInner = kAligned means a stride of 1 where each
+// vector is also aligned and within one row, so that it takes a single load or store.
 [[maybe_unused]] constexpr int kAligned = 2;
 
 template <class T, int kDims, int kInner>
 struct Strided {
   using Element = T;
   static constexpr bool kVaries = true, kMayShift = false;
-  static constexpr Working<T> value = 1;  // Stands in where a scalar is asked for, and is unused.
+  static constexpr Working<T> value = 1;  // An unused placeholder for a scalar's value.
   T* data;
   i64 strides[kDims];
 
@@ -152,8 +152,8 @@ struct Strided {
   }
 };
 
-// A C-contiguous array, read and written in whole vectors: the output, and a parameter that is the
-// output. kMayShift compiles in the case where pairs of the stream straddle the vectors' addresses.
+// A C-contiguous array, read and written in whole vectors: the output, or a parameter that is the
+// output itself. kMayShift enables the code for when the stream's pairs straddle vector boundaries.
 template <class T, bool kMayShiftVectors>
 struct Dense {
   using Element = T;
@@ -181,12 +181,12 @@ struct Dense {
     return values;
   }
 
-  // A vector of more than 16 bytes is a multivariate one, and takes several stores. A warp deals
-  // those out anew through shared memory, where there is room, so that each store coalesces.
+  // Only multivariate draws have vectors of more than 16 bytes, which take several stores. If there
+  // is room, a warp rearranges them through shared memory so that each store coalesces.
   template <int kPieces, int kPieceWords>
   static GPUGAUSS_INLINE void store_pieces(u32* to, const u32* words) {
     struct alignas(4 * kPieceWords) Piece { u32 at[kPieceWords]; };
-    constexpr int kPitch = kPieces | 1;  // Odd, to spread a warp over the banks.
+    constexpr int kPitch = kPieces | 1;  // Odd, to avoid bank conflicts.
     if constexpr (kPieces == 1 || kBlockThreads * kPitch * sizeof(Piece) > 40 << 10) {
 #pragma unroll
       for (int i = 0; i < kPieces * kPieceWords; i += kPieceWords)
@@ -230,9 +230,9 @@ struct Dense {
     store_pieces<kWords / kAtOnce, kAtOnce>((u32*)to, words);
   }
 
-  // A shifted vector starts one element past an aligned address. Each thread takes the value before
-  // its own, which costs less than computing it and keeps the stores whole. The fill stores the
-  // last value of a segment.
+  // A shifted vector starts one element past an aligned address. Each thread gets the preceding
+  // value from its neighbour, which is cheaper than computing it and keeps the stores aligned. The
+  // last value of a segment is stored by `fill`.
   template <int N, class Team>
   static GPUGAUSS_INLINE void store_shifted(T* to, Team& team,
                                             const Values<Working<T>, N>& values) {

@@ -7,12 +7,12 @@ namespace gpugauss {
 
 struct PcgState { U128 state, increment; };
 
-// The run's first sample is the `first`-th that follows this state.
+// The run starts at sample `first` after this state.
 struct Start {
   Lcg lcg;
   u64 first;
 
-  // The words from a group on, where each group has so many.
+  // Returns the generator at the start of group `group`, where each group has `words` words.
   GPUGAUSS_INLINE Lcg words_at(const Tables& tables, u64 group, u32 words) const {
     Lcg moved = lcg;
     moved.jump(jump_sum(tables.jumps, group, words));
@@ -23,7 +23,7 @@ struct Start {
 // An ordinary draw: one run, from a position passed by value.
 struct HostStart {
   static constexpr bool kOneRun = true;
-  static constexpr bool kHostKnowsStart = true;  // so a kernel that may shift always does
+  static constexpr bool kHostKnowsStart = true;  // so a kernel with kMayShift always shifts
   PcgState pcg;
   u64 first;
 
@@ -65,8 +65,8 @@ struct BatchStart {
   }
 };
 
-// A capturable generator's position, in device memory. With a spare, the state stands before the
-// half-used group.
+// A capturable generator's position, in device memory. If there is a spare, this is the state
+// before the half-used group.
 struct Position {
   PcgState pcg;
   u32 spare_kind, spare_words;  // both 0 without a spare
@@ -79,13 +79,13 @@ struct Position {
   }
 };
 
-// All that a capturable generator keeps on the device.
+// Everything that a capturable generator stores on the device.
 struct Stored {
   Position position, before;  // now, and before its last move
-  u64 blocks;                 // that have read `position`, in the fill that will move it
+  u64 blocks;                 // the number of blocks of the current fill that have read `position`
 };
 
-// Moves past a draw of some whole groups, which is the jump `sum`, and `odd` more samples.
+// Advances past a draw: its whole groups, by the jump `sum`, and then `odd` more samples.
 struct Advance {
   Stored* stored;
   U128 sum;
@@ -104,8 +104,8 @@ struct Advance {
   }
 };
 
-// A capturable draw: one run, from a position read when the kernel runs. In a draw's first kernel,
-// the last block to read the position moves it, so that a graph needs no second kernel for that.
+// A capturable draw: one run, from a position that is read when the kernel runs. In a draw's first
+// kernel, the last block to read the position advances it, so a graph needs no second kernel.
 struct DeviceStart {
   static constexpr bool kOneRun = true, kHostKnowsStart = false;
   Advance move;

@@ -1,7 +1,7 @@
 // Products of many small matrices: out[e] = factor[e] * z[e], for each element e of a draw.
 //
-// A thread sums one value in a fixed order, so that value does not depend on how a draw is cut up.
-// cuBLAS chooses its order by the number of elements.
+// Each thread sums one value in a fixed order, so the value does not depend on how a draw is split.
+// The order that cuBLAS uses depends on the number of elements.
 #pragma once
 #include "real.cuh"
 

@@ -1,9 +1,9 @@
 // Arithmetic under one name for float and double, and conversion to and from stored elements.
 //
-// A value must not depend on which loop or kernel computed it. The compiler is free to fuse a
-// plain product into a neighbouring sum, and does so differently from place to place. So every
-// product that may meet a sum is written as `fma` or as `times`, which is never fused. Our own
-// kernels are also compiled with fusing off, but users' kernels need not be.
+// A value must not depend on which loop or kernel computed it. The compiler may fuse a plain
+// product with an adjacent sum, and does so inconsistently. So every product that may feed a sum is
+// written either as `fma` or as `times`, which is never fused. Our own kernels are also compiled
+// with --fmad=false, but users' kernels may not be.
 #pragma once
 #include "intrinsics.cuh"
 
@@ -55,8 +55,8 @@ GPUGAUSS_INLINE Element narrowed(Working<Element> x) {
   else return x;
 }
 
-// The least element that is not below `x`. Values too small to be normal in float32 are passed
-// over, because the GPU flushes them to zero.
+// The smallest element that is not below `x`. It skips values that are subnormal in float32,
+// because the GPU flushes them to zero.
 template <class Element>
 GPUGAUSS_INLINE Working<Element> rounded_up(double x) {
   if (sizeof(Element) < 8 && fabs(x) < 0x1p-126) x = x > 0 ? 0x1p-126 : 0;

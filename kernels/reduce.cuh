@@ -1,10 +1,10 @@
-// One pass over an array for `gpugauss.check`: a histogram, sums for moments and correlations,
-// and fingerprints of stretches, which show repeats.
+// One pass over an array for `gpugauss.check`: a histogram, sums for moments and correlations, and
+// fingerprints of windows of samples, which reveal repeats.
 //
-// gpugauss/_check/tally.py is the same pass in NumPy, and puts every value in the same bin.
-// A block counts in shared memory. A thread sums a few vectors in the working precision and then
-// adds that to a double, so the loop is nearly free of double arithmetic and still loses nothing
-// that 10^12 samples could show.
+// gpugauss/_check/tally.py is the same pass in NumPy, and puts every value in the same bin. Each
+// block keeps its histogram in shared memory. A thread sums a few vectors in the working precision
+// and then adds that to a double, so the loop has almost no double arithmetic, yet its rounding
+// error is undetectable with 10^12 samples.
 #pragma once
 #include "real.cuh"
 
@@ -25,7 +25,7 @@ struct Score { Real z, y; };
 template <class Real>
 struct Sums {
   Real at[kSums] = {};
-  Real largest = 0;  // of the scores' sizes
+  Real largest = 0;  // the largest |z|
 
   GPUGAUSS_INLINE void add(Score<Real> previous, Score<Real> s) {
     largest = fmax(largest, fabs(s.z));
@@ -69,7 +69,7 @@ GPUGAUSS_INLINE void add_block_sums(const double (&mine)[N], double* sums) {
   }
 }
 
-// The sums z'z and y'y for neighbours along an axis, which lie at one place of two vectors.
+// The sums z'z and y'y for neighbours along an axis: earlier[i] and later[i] are neighbours.
 template <class Element>
 struct Pairs {
   const Element *earlier, *later;
@@ -90,7 +90,7 @@ struct Pairs {
   }
 };
 
-// The totals are added to, so launches can follow one another with no wait for the host.
+// Each launch adds to the totals, so launches can be queued without synchronizing with the host.
 template <class Element>
 struct Reduce {
   using Real = Working<Element>;
@@ -104,10 +104,10 @@ struct Reduce {
   double* sums;
   const Score<double>* before;  // the last score of the previous launch
   Score<double>* last;
-  double far;   // Scores past it anchor a fingerprint.
-  u64* prints;  // their number, then the first kMostPrints of them
+  double far;   // A score beyond this anchors a fingerprint.
+  u64* prints;  // the number of fingerprints, then the first kMostPrints of them
   u64 row;      // the length of a table's row, or 0
-  u64* largest;  // a double
+  u64* largest;  // the bits of a double
 
   GPUGAUSS_INLINE Score<Real> score(Element x) const { return score_of(x, loc, inverse_scale); }
 
@@ -137,7 +137,8 @@ struct Reduce {
     if (row) fingerprint(index, row);
   }
 
-  // Adds kSize vectors that lie `stride` apart. All loads go first, so that their waits overlap.
+  // Adds kSize vectors that lie `stride` apart. All loads are issued first, to overlap their
+  // latency.
   template <int kSize>
   GPUGAUSS_INLINE void add_vectors(const Vector* first, u32 stride, u32* histogram,
                                    Sums<double>& totals) const {
@@ -179,7 +180,7 @@ struct Reduce {
 
   GPUGAUSS_INLINE void publish(const u32* histogram, const Sums<double>& totals) const {
     add_block_sums(totals.at, sums);
-    u64 bits = joined(split((double)totals.largest));  // Sizes are ordered as their bits are.
+    u64 bits = joined(split((double)totals.largest));  // Non-negative doubles sort like their bits.
     if (bits > *(volatile u64*)largest) atomicMax(largest, bits);
     for (u32 bin = threadIdx.x; bin < kCounts; bin += kReduceThreads)
       if (histogram[bin]) atomicAdd(counts + bin, (u64)histogram[bin]);

@@ -4,7 +4,7 @@
 
 namespace gpugauss {
 
-// 1 if the word's 53-bit uniform is below p. Integers are compared, since many GPUs are slow at
+// 1 if the word's 53-bit uniform is below p. It compares integers, since many GPUs are slow at
 // double precision.
 template <class Element, class Real = Working<Element>>
 struct Bernoulli {
@@ -13,7 +13,7 @@ struct Bernoulli {
   GPUGAUSS_INLINE Real operator()(u64 word, u32) const { return word >> 11 < threshold; }
 };
 
-// -scale * ln(u), from 2.7e-20 to 45.1 times the scale. Near u = 1, only 1 - u keeps its digits.
+// -scale * ln(u), from 2.7e-20 to 45.1 times the scale. For u > 1/2 it uses 1 - u, for precision.
 template <class Element, class Real = Working<Element>>
 struct Exponential {
   Real scale;

@@ -1,7 +1,7 @@
-// Sobol points as a source of words for the fill loop: dimension after dimension, point after point.
+// Sobol points as a source of words for the fill loop, in C order of (point, dimension).
 //
-// A word is linear in its point's index, so it is the xor of one table entry for each digit of
-// that. No thread keeps a state, and neighbours read neighbouring entries.
+// A word is linear in the bits of its point's index, so it is the XOR of one table entry per digit
+// of the index. Threads need no generator state, and neighbouring threads read adjacent entries.
 #pragma once
 #include "lcg.cuh"
 
@@ -9,7 +9,7 @@ namespace gpugauss {
 
 template <int kDigits>
 struct NetWords {
-  const u64* tables;  // by digit, its value, and dimension
+  const u64* tables;  // indexed by the digit's place, the digit's value, and the dimension
   u32 dimensions, digit_bits;
   u64 point;
   u32 dimension;

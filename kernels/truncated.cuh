@@ -1,7 +1,7 @@
 // The truncated normal, as a transform over raw words: its quantile at (w + 1/2) / 2^64.
 //
-// The interval is mirrored so that its bounds, in sigmas, satisfy |a| <= b. No one formula keeps
-// its digits everywhere, so there are three. gpugauss/reference/_truncated.py derives them.
+// The interval is mirrored so that its bounds, in sigmas, satisfy |a| <= b. No single formula is
+// accurate everywhere, so there are three. gpugauss/reference/_truncated.py derives them.
 #pragma once
 #include "inverse_cdf.cuh"
 
@@ -17,7 +17,7 @@ struct Truncated {
   enum { kCentre, kTail, kNarrow } regime;
   u32 mirror;
   Real origin, step, least, greatest;  // The value is origin + step * t, clamped.
-  Real below = 0, above = 0, mass = 0;  // Probabilities: in the tail, given z > a.
+  Real below = 0, above = 0, mass = 0;  // Probabilities; in the tail, conditional on z > a.
   Real a, hazard = 0, curvature = 0, tilt = 0;
 
   GPUGAUSS_INLINE Truncated(Real loc, Real scale, double low, double high)
@@ -54,7 +54,7 @@ struct Truncated {
     if (!(finite && low < high && holds_a_value)) origin = least = greatest = nan_if_negative(-1.f);
   }
 
-  // The density over the upper tail's probability.
+  // The hazard rate: the density divided by the upper tail's probability.
   static GPUGAUSS_INLINE Real hazard_at(Real x) {
     return fast_divide(kRootTwoOverPi, erfcx(times(x, kRootHalf)));
   }

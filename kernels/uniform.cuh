@@ -1,4 +1,4 @@
-// Words as they are, as uniforms, and as uniforms on an interval.
+// Raw words, uniforms on [0, 1), and uniforms on an interval.
 #pragma once
 #include "method.cuh"
 #include "real.cuh"
@@ -31,7 +31,7 @@ struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
   }
 };
 
-// One float a word, from 0 to 1 - 2^-24, for words whose leading bits alone are balanced.
+// One float per word, from 0 to 1 - 2^-24, for Sobol words: only their leading bits are balanced.
 struct LeadingUniform : MethodTraits<float, 1, 1> {
   template <class Words, int N>
   GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&u)[N]) const {
@@ -40,21 +40,21 @@ struct LeadingUniform : MethodTraits<float, 1, 1> {
   }
 };
 
-// u = (w + 1/2) / 2^64: from 2^-65, to 1 by rounding. 1 - u is this of the complemented word.
-// The halves are converted apart because consumer GPUs are slow at 64-bit conversions.
+// u = (w + 1/2) / 2^64, from 2^-65 up to 1 after rounding. For 1 - u, pass the complemented word.
+// The halves are converted separately because consumer GPUs are slow at 64-bit conversions.
 template <class Real>
 GPUGAUSS_INLINE Real open_unit(Word w) {
   return fma((Real)w.hi, (Real)0x1p-32, fma((Real)w.lo, (Real)0x1p-64, (Real)0x1p-65));
 }
 
-// 2u - 1, keeping its digits near u = 1/2.
+// 2u - 1, with full precision near u = 1/2.
 template <class Real>
 GPUGAUSS_INLINE Real open_signed_unit(Word w) {
   Real low = fma((Real)w.lo, (Real)0x1p-63, (Real)0x1p-64);
   return fma((Real)(int)(w.hi ^ 0x80000000u), (Real)0x1p-31, low);
 }
 
-// Rounded as in NumPy, then kept to the values in [low, high), which rounding could leave.
+// Rounded as in NumPy, then clamped to [low, high), since rounding could leave that interval.
 template <class Element, class Real = Working<Element>>
 struct UniformRange {
   Real start, width, least, greatest;
