@@ -1,4 +1,4 @@
-"""An increment of a Brownian motion, as a back end is asked for it."""
+"""The description of a Brownian motion's increment that a back end computes."""
 
 from typing import Any, NamedTuple
 
@@ -9,10 +9,10 @@ from gpugauss.reference._motion import Terms
 
 
 class Endpoint(NamedTuple):
-    """The part of W at one time that is summed on its own, so that the next step can use it again.
+    """The part of W at one time that is summed separately, so that the next step can reuse it.
 
-    With terms, the back end adds them up, and stores the sum in `total` if there is one. With no
-    terms, the sum is what `total` holds already, or else 0.
+    If there are terms, the back end adds them up and stores the sum in `total`, if given. If there
+    are none, the sum is what `total` already holds, or 0 without a `total`.
     """
 
     terms: Terms
@@ -22,17 +22,17 @@ class Endpoint(NamedTuple):
 class Increment(NamedTuple):
     """Each element is end - start, to which the coarse terms are then added one by one.
 
-    The output is a row of `length` elements for each root, in C order. The normals of node k in a
-    row are the first of stream k, among the streams of that row's root.
+    The output has one row of `length` elements per root, in C order. In each row, node k uses the
+    first normals of per-thread stream k of that row's root.
     """
 
-    normals: Distribution  # standard ones, in the working precision
+    normals: Distribution  # standard normals, in the working precision
     roots: MirroredArray  # a packed PCG state in each row
     length: int
     start: Endpoint
     end: Endpoint
     coarse: Terms
-    memos: list[Any]  # The motion keeps this list, for what a back end can reuse in a later call.
+    memos: list[Any]  # owned by the motion; a back end caches data here between calls
 
     @property
     def terms(self) -> tuple[Terms, Terms, Terms]:

@@ -1,6 +1,6 @@
-"""A job is a reserved part of the stream and what to make of it.
+"""A job is a reserved part of the stream and the values to compute from it.
 
-Its values are a pure function of it, so threads, slices, files and Dask all work by cutting a job
+The values depend only on the job, so threads, slices, files and Dask all work by splitting a job
 into parts.
 """
 
@@ -35,15 +35,15 @@ def _part_of(parameter: Any, index: Index) -> Any:
 class Job(NamedTuple):
     distribution: Distribution
     span: Span
-    # Floats, and arrays with an axis for each of `shape`. If the origin is `Picks` on a device, an
-    # array has one more axis in front, from which the indices pick.
+    # Floats, and arrays with as many axes as `shape`. If the origin is `Picks` with indices on a
+    # device, each array has an extra leading axis, along which the indices select.
     parameters: tuple[Any, ...]
     shape: Shape
-    # A back end calls this before it writes anything that the caller could come to see. From then
-    # on, the samples are used up even if the draw fails.
+    # A back end calls this before it writes anything that the caller could see. From then on, the
+    # samples are used up even if the draw fails.
     commit: Callable[[], object] = lambda: None
     # Whether the first parameter is the output itself and the others are floats, for a transform
-    # that allows it. A back end may then read the one array in place of two.
+    # that allows it. A back end may then read one array instead of two.
     in_place: bool = False
 
     @property
@@ -66,7 +66,10 @@ class Job(NamedTuple):
         return Job(self.distribution, span, parameters, shape, self.commit, self.in_place)
 
     def picked(self, axis: int, indices: AnyArray, place: int) -> "Job":
-        """Return the job for some indices of one axis. Their axes replace it, from `place` on."""
+        """Return the job for some indices of one axis.
+
+        The indices' axes replace that axis, and are inserted at position `place`.
+        """
 
         def spliced(values: Shape, new: Shape) -> Shape:
             others = values[:axis] + values[axis + 1 :]
@@ -98,14 +101,14 @@ class Job(NamedTuple):
         return _runs(self.shape, self.span.steps, self.distribution.samples_per_element)
 
     def run_starts(self) -> HostArray:
-        """Return how many samples after the span's first each run starts, in C order."""
+        """Return each run's offset in samples from the start of the span, in C order."""
         _, lattice = self.runs()
         starts = np.zeros(1, np.uint64)
         for extent, step in lattice:
             starts = (np.arange(extent, dtype=np.uint64)[:, None] * step + starts).ravel()
         if type(picks := self.span.origin) is Picks:
             indices = np.broadcast_to(picks.indices, self.shape)
-            while indices.size > starts.size:  # All of a run has one index.
+            while indices.size > starts.size:  # All elements of a run have the same index.
                 indices = indices[..., 0]
             starts += indices.ravel().view(np.uint64) * picks.step
         return starts

@@ -24,28 +24,29 @@ class Borrowed(NamedTuple):
     """A caller's array of any library, seen as a NumPy or CuPy array."""
 
     array: AnyArray
-    cuda_stream: Any = None  # the one that its owner works on, if that is not CuPy's current one
-    unordered: bool = False  # Its owner's CUDA stream is unknown, so the draw must finish first.
+    cuda_stream: Any = None  # its owner's CUDA stream, if that is not CuPy's current one
+    # Whether its owner's CUDA stream is unknown, so that the draw must finish before it returns.
+    unordered: bool = False
     read_only: bool = False
     written: Callable[[], object] | None = None  # tells the owner that it has changed
 
 
 @dataclass(frozen=True, slots=True)
 class Writer:
-    """Fills contiguous memory with one kind of values, in as few steps as its back end can."""
+    """Fills contiguous memory from one distribution, with as little overhead as possible."""
 
-    # Takes the memory, what `Cursor.take` has returned, the number of values, the CUDA stream, and
-    # any cursor to roll back if it fails before it has written.
+    # Takes the memory, the result of `Cursor.take`, the number of values, the CUDA stream, and an
+    # optional cursor to roll back if it fails before writing.
     write: Callable[[Any, tuple[PcgState, int], int, Any, Cursor | None], None]
-    maximum: int  # of values in one call
+    maximum: int  # number of values in one call
 
 
 class Backend(abc.ABC):
-    """The methods here are those of a device that computes on the host, and at once."""
+    """A device that fills jobs. The default methods suit a synchronous device on the host."""
 
     name: str
     array_type: Any = np.ndarray
-    index = -1  # the device's number, as PyTorch has it
+    index = -1  # the device index, as `Tensor.get_device()` returns it
 
     @abc.abstractmethod
     def fill(self, job: Job, out: AnyArray) -> None:
@@ -59,7 +60,7 @@ class Backend(abc.ABC):
     def writer(
         self, distribution: Distribution, numbers: tuple[float, ...], in_place: bool
     ) -> Writer | None:
-        """Return a writer for checked parameters, if there is one. `in_place` is as a job's."""
+        """Return a writer for checked parameters, or None. For `in_place`, see `Job`."""
 
     def writer_target(
         self, out: AnyArray, shape: Shape, dtype: Dtype
@@ -75,13 +76,13 @@ class Backend(abc.ABC):
         return out, out, None
 
     def tensor_stream(self) -> Any:
-        """Return the CUDA stream for a writer to fill tensors on, or False if it must not."""
+        """Return the CUDA stream on which a writer may fill tensors, or False if it may not."""
         return None
 
     def session(
         self, out: Borrowed | None = None, inputs: Sequence[Borrowed] = ()
     ) -> AbstractContextManager[None]:
-        """Select the device and `out`'s CUDA stream, and order that with those of the inputs."""
+        """Select the device and `out`'s CUDA stream, and order it with the inputs' streams."""
         return _NO_SESSION
 
     def require_no_capture(self, refusal: str) -> None:  # noqa: B027
@@ -91,7 +92,7 @@ class Backend(abc.ABC):
         """Return when all work on the device is done."""
 
     def current_order(self) -> object:
-        """Return what equals itself only while work is queued in one order."""
+        """Return the current CUDA stream's id, or None on the CPU."""
         return None
 
     def borrow(self, array: object, name: str) -> Borrowed:
@@ -112,5 +113,5 @@ class Backend(abc.ABC):
         return array
 
     def kernel_argument(self, root: Root) -> bytes:
-        """Return per-thread streams as a user's kernel takes them, if this device runs any."""
+        """Return per-thread streams as a kernel argument, or empty bytes on the CPU."""
         return b""

@@ -1,4 +1,7 @@
-"""Elements that are too long for the fill loop: blocks of normals, then a product or a path."""
+"""Draws whose elements are too long for the fill loop.
+
+They generate a block of normals, and then apply a matrix product or build paths.
+"""
 
 import functools
 import math
@@ -13,7 +16,7 @@ from gpugauss._sequence.span import Span
 from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import AnyArray
 
-BLOCK_BYTES = 64 << 20  # of normals for one pass, which may need as much again
+BLOCK_BYTES = 64 << 20  # of normals per block. The second pass may need as much memory again.
 
 
 @functools.cache
@@ -28,13 +31,15 @@ def fill(
     finish: Callable[[Job, AnyArray, AnyArray], None],
     ones: int = 0,
 ) -> None:
-    """`finish` takes a part of the job, its normals on a last axis, and its block of `out`.
+    """Fill `out` one block at a time.
 
-    Each element's normals are followed by so many `ones`.
+    `finish` takes a part of the job, that part's normals along a last axis, and its block of `out`.
+
+    `ones` is the number of 1s to append to each element's normals.
     """
     each, working = job.distribution.samples_per_element, job.distribution.working
     element_bytes = max(each + ones, job.distribution.values_per_element) * working.itemsize
-    if not isinstance(job.parameters[0], Moments):  # Paths and batches need twice the arrays.
+    if not isinstance(job.parameters[0], Moments):  # Paths and batches need twice the memory.
         element_bytes *= 2
     limit, count = max(BLOCK_BYTES // element_bytes, 1), math.prod(job.shape)
     memory = backend.empty((min(limit, count), each + ones), working)

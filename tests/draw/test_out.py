@@ -114,5 +114,5 @@ def test_bad_outputs_are_refused(machine):
 
 def test_device_elements_must_be_aligned(cuda):
     rng, pointer = cuda.rng(9), cuda.xp.zeros(8).data + 1
-    with refused(rng, ValueError, "no multiple of their size"):
+    with refused(rng, ValueError, "not a multiple of their size"):
         rng.standard_normal(out=cuda.xp.ndarray((4,), "f8", pointer))

@@ -1,4 +1,4 @@
-"""What computes on the CPU: compiled code where Numba is there, and else the NumPy reference."""
+"""The CPU engine interface. The engine is compiled code if Numba is installed, or else NumPy."""
 
 import abc
 from collections.abc import Callable
@@ -15,37 +15,37 @@ Filler = Callable[[Job, HostArray], None]
 
 
 class Tile(NamedTuple):
-    """Some elements of a Brownian motion: `length` in each root's row, from its `first` on."""
+    """Part of a Brownian motion: `length` elements of each root's row, starting at `first`."""
 
     method: Method
     roots: HostArray
     first: int
     length: int
-    memos: list[Any] | None  # as an `Increment`'s, if the tile is all of a small motion
+    memos: list[Any] | None  # `Increment.memos`, if the tile is the whole of a small motion
 
 
 class Direct(Protocol):
-    """Writes one kind of values straight to contiguous memory: an array, or an address."""
+    """Writes one distribution's values directly to contiguous memory: an array or an address."""
 
     def fill(self, job: Job, out: HostArray) -> None: ...
 
     def write(
         self, memory: Any, start: tuple[PcgState, int], count: int, _: object, __: object
     ) -> None:
-        """Be the `write` of a `Writer`."""
+        """Implement `Writer.write`."""
 
 
 class Engine(abc.ABC):
     name: str
-    block_bytes: int  # about the most that a block's temporaries take
+    block_bytes: int  # roughly the peak size of a block's temporaries
 
     @abc.abstractmethod
     def block_words(self, distribution: Distribution) -> int:
-        """Return the most words in a block that goes through `samples` and `transform`."""
+        """Return the maximum number of words in a block passed to `samples` and `transform`."""
 
     @abc.abstractmethod
     def samples(self, job: Job) -> HostArray:
-        """Return what the job's method makes, in C order."""
+        """Return the samples of the job's method, in C order."""
 
     @abc.abstractmethod
     def add_terms(self, tile: Tile, terms: Terms, out: HostArray, from_zero: bool) -> None:
@@ -60,9 +60,12 @@ class Engine(abc.ABC):
     def direct(
         self, distribution: Distribution, parameters: tuple[float, ...], in_place: bool
     ) -> Direct | None:
-        """Return what writes the values straight to contiguous memory, if anything can."""
+        """Return a `Direct` for these scalar parameters, or None if the engine has none."""
         return None
 
     def chunked(self, job: Job) -> Filler | None:
-        """Return what does so for a job that `direct` cannot serve, as with array parameters."""
+        """Return a filler for a job that `direct` cannot serve, such as one with array parameters.
+
+        Return None if the engine has none.
+        """
         return None

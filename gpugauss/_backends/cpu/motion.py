@@ -6,8 +6,8 @@ from gpugauss._backends.cpu.engine import Engine, Tile
 from gpugauss._backends.increment import Endpoint, Increment
 from gpugauss._util.dtypes import HostArray
 
-SMALL = 1 << 13  # elements. With some 40 normals each, more are worth a second thread.
-_MAX_MEMO_SIZE = 1 << 15  # elements of a motion whose normals may be kept
+SMALL = 1 << 13  # elements. Each takes about 40 normals, so more justify a second thread.
+_MAX_MEMO_SIZE = 1 << 15  # elements in the largest motion whose normals are cached
 
 
 def _total(
@@ -25,7 +25,7 @@ def _total(
 
 
 def fill_block(engine: Engine, increment: Increment, offset: int, out: HostArray) -> None:
-    """Write the elements from `offset` on to `out`, which holds whole rows or a part of one."""
+    """Write elements to `out`, starting at `offset`. `out` is whole rows or part of one row."""
     method, length, size = increment.normals.method, increment.length, out.size
     row, first = divmod(offset, length)
     roots = increment.roots.host[row : row + max(size // length, 1)]
@@ -44,5 +44,5 @@ def fill_block(engine: Engine, increment: Increment, offset: int, out: HostArray
     if increment.coarse.nodes.size:
         engine.add_terms(tile, increment.coarse, values, from_zero=False)
     if not is_direct:
-        with np.errstate(over="ignore"):  # As on the GPU, a value too large is infinite.
+        with np.errstate(over="ignore"):  # As on the GPU, overflow gives infinity.
             out[...] = values.reshape(out.shape)

@@ -18,7 +18,7 @@ from gpugauss._sequence.span import Picks, Rows, Span
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._motion import Terms
 
-BLOCK_WORDS = 1 << 16  # Smaller blocks wait for the GIL, and larger ones leave the cache.
+BLOCK_WORDS = 1 << 16  # Smaller blocks contend for the GIL, and larger ones overflow the cache.
 _JUMP_COST = 32  # Making this many unwanted words is no slower than jumping over them.
 _AHEAD_WORDS = 1 << 14
 
@@ -60,7 +60,7 @@ def _batched(method: Method, seeds: HostArray, moved: PcgState, odd: int, length
 
 
 def _node_normals(tile: Tile, nodes: HostArray) -> Iterator[HostArray]:
-    """Yield each node's normals as a vector. Those of short ones are made many at a time."""
+    """Yield each node's normals as a vector. Short vectors are generated in batches."""
     method, roots, first, length, _ = tile
     size = len(roots) * length
     together = BLOCK_WORDS // size

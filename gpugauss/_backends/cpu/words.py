@@ -1,4 +1,4 @@
-"""Words from many places at once, by NumPy's arithmetic."""
+"""Words from many stream positions at once, in vectorized NumPy."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class Wide(NamedTuple):
 def _jump_sums(counts: HostArray, unit: int, table: HostArray | None = None) -> Wide:
     """Return g(count * unit), a digit at a time as in kernels/lcg.cuh.
 
-    The product is a number of words, unless a table for another length of jump is given.
+    `count * unit` is a number of words, unless `table` is for a different unit of jump.
     """
     total, carry = Wide.constant(0), np.zeros_like(counts)
     for sums, powers in pcg.word_jumps() if table is None else table:
@@ -68,7 +68,7 @@ def _following(state: Wide, increment: Wide, count: int) -> HostArray:
 
 
 def _is_long(count: int) -> bool:
-    """Return whether a call to NumPy for each run beats the arithmetic here."""
+    """Return whether one call of NumPy's generator per run is faster than the arithmetic here."""
     return count >= 640
 
 
@@ -82,7 +82,7 @@ def scattered(start: PcgState, groups: HostArray, unit: int, count: int) -> Host
 
 
 def streams(roots: HostArray, numbers: HostArray) -> HostArray:
-    """Return the seeds of some per-thread streams of each root: an axis of streams, then roots."""
+    """Return the seeds of the per-thread streams `numbers`, with shape (streams, roots, 4)."""
     sums = _jump_sums(numbers[:, None], 1, pcg.stream_jumps())
     seeds = np.empty((len(numbers), *roots.shape), np.uint64)
     seeds[..., 0], seeds[..., 1] = _jumped(Wide.of(roots[:, :2]), Wide.of(roots[:, 2:]), sums)

@@ -1,7 +1,7 @@
 """The structs that Python hands to kernels, each described once.
 
-A description packs the bytes, by the names of its fields. It also writes assertions of each field's
-type and offset, so a kernel whose struct differs does not compile.
+A description packs a struct's bytes from its named fields. It also generates static assertions of
+each field's type and offset, so a kernel whose struct differs does not compile.
 """
 
 import functools
@@ -28,7 +28,7 @@ class Type:
 
 
 class Struct(Type):
-    """Its fields lie end to end, and it is padded to a multiple of 8 bytes."""
+    """A struct with no gaps between its fields, padded at the end to a multiple of 8 bytes."""
 
     def __init__(self, name: str, /, **fields: Type) -> None:
         used = sum(field.size for field in fields.values())
@@ -45,7 +45,7 @@ class Struct(Type):
         yield "", f"{self._padding}x"
 
     def _packer(self, *paths: str) -> struct.Struct:
-        """Return what packs these fields, such as "origin.first". They must be all, in order."""
+        """Return a packer for field paths such as "origin.first". List every field, in order."""
         found, codes = zip(*self._codes("", paths), strict=True)
         if (expected := tuple(filter(None, found))) != paths:
             raise TypeError(f"{self.name} has the fields {expected}, not {paths}")
@@ -70,7 +70,8 @@ def assertions(*kinds: Type) -> str:
     lines = ["template <class A, class B> constexpr bool kSame = false;"]
     lines += ["template <class A> constexpr bool kSame<A, A> = true;"]
     for each in {found.name: found for kind in kinds for found in _structs(kind)}.values():
-        # The binding counts the fields. NVRTC 12 has __INTADDR__, but no offsetof.
+        # The structured binding checks the number of fields. NVRTC 12 has __INTADDR__ but no
+        # offsetof.
         lines += [f"__device__ inline void check(const {each.name}& s) {{ using S = {each.name};"]
         lines += [f"  [[maybe_unused]] auto& [{', '.join(each.fields)}] = s;"]
         lines += [f'  static_assert(sizeof(S) == {each.size}, "{each.name} is not as described");']

@@ -41,7 +41,7 @@ class CudaBackend(Backend):
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.name, self.index = f"cuda:{gpu.index}", gpu.index
-        self._idle_modes: list[Any] = []  # They are slow to make.
+        self._idle_modes: list[Any] = []  # reusable capture-mode cells, which are slow to create
         self.array_type = gpu.array_type
         self._kept: list[object] = []
         self.move_kernel = functools.cache(self._compile_move)
@@ -50,7 +50,7 @@ class CudaBackend(Backend):
             lambda *_: gpu.require_loadable()
         )
         with gpu.entered():
-            self.move_kernel(abi.ADVANCE)  # Shows that NVRTC works, and suits the driver.
+            self.move_kernel(abi.ADVANCE)  # Checks that NVRTC works with this driver.
             self._box_muller = self._constant(box_muller_table())
             self.launcher = Launcher(gpu, self._tables(pcg.word_jumps()))
         self.stream_tables = functools.cache(lambda: self._tables(pcg.stream_jumps()))
@@ -60,8 +60,8 @@ class CudaBackend(Backend):
         return self.gpu.compile(variants.single_thread_kernel(action), "gpugauss_move")
 
     def _constant(self, table: HostArray) -> int:
-        """Return the address of a copy that every CUDA stream can read from now on."""
-        # On a CUDA stream of its own, since the current one may be capturing.
+        """Upload a table that every CUDA stream can read from now on, and return its address."""
+        # Use a separate CUDA stream, since the current one may be capturing.
         with self.gpu.entered(), self.keep(self.gpu.new_stream()):
             return int(self.keep(self.gpu.upload(table, wait=True)).data.ptr)
 
@@ -71,7 +71,10 @@ class CudaBackend(Backend):
         )
 
     def keep(self, resource: Any) -> Any:
-        """Hold something for the life of the process. Nothing tells us when a graph is gone."""
+        """Keep an object alive until the process exits.
+
+        We cannot tell when a graph is destroyed.
+        """
         self._kept.append(resource)
         return resource
 
@@ -125,7 +128,7 @@ class CudaBackend(Backend):
         return self.gpu.identity(self.gpu.current_stream())
 
     def borrow(self, array: object, name: str) -> Borrowed:
-        if type(array) is self.array_type:  # CUDA is not called.
+        if type(array) is self.array_type:  # This makes no CUDA call.
             return foreign.borrow(self.gpu, array, name)
         with self._entered():
             return foreign.borrow(self.gpu, array, name)
@@ -145,7 +148,7 @@ class CudaBackend(Backend):
         return self.gpu.wrap(owner.data_ptr(), shape, dtype, None, owner, self.gpu.index)
 
     def scratch(self, shape: Shape, dtype: Dtype) -> AnyArray:
-        """Return memory that the caller never sees, and so cannot hold for a graph."""
+        """Allocate a temporary. The caller cannot keep it alive for a graph, so this does."""
         array = self.empty(shape, dtype)
         is_captured = self.gpu.is_capturing(self.gpu.current_stream())
         return self.keep(array) if is_captured and not self._is_in_torch_graph() else array
@@ -185,7 +188,7 @@ class CudaBackend(Backend):
         self, out: AnyArray, shape: Shape, dtype: Dtype
     ) -> tuple[AnyArray, Any, Any] | None:
         gpu = self.gpu
-        try:  # This is `sees_capture`, in fewer calls.
+        try:  # This inlines `sees_capture`, to save calls.
             if gpu.forked or gpu.current_device() != gpu.index:
                 return None
             cuda_stream = gpu.current_stream()

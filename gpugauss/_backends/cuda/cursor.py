@@ -1,4 +1,4 @@
-"""A position kept on the device, where a replayed CUDA graph reads and moves it."""
+"""A position stored on the device, where a replayed CUDA graph reads and advances it."""
 
 import contextlib
 import math
@@ -19,14 +19,14 @@ from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import DevicePosition, Span
 from gpugauss._util.dtypes import UINT64, AnyArray, Shape
 
-_SYNCHRONISES = "it would have to wait for the position on the device"
+_NEEDS_SYNC = "it would have to wait for the position on the device"
 
 
 class DeviceCursor(Cursor):
-    """It moves in the order of the calls and replays, whichever CUDA stream each is on.
+    """A cursor that advances in the order of calls and replays, on whichever CUDA streams.
 
-    Events alone keep that order. A wait for the whole device would destroy any open capture, and
-    an earlier CUDA stream may be gone.
+    Only events enforce that order. Synchronizing the device would invalidate any open capture, and
+    a CUDA stream that was used earlier may have been destroyed.
     """
 
     capture_refusal = ""
@@ -36,7 +36,7 @@ class DeviceCursor(Cursor):
         self._gpu = gpu = backend.gpu
         self._lock = threading.RLock()
         self._is_kept = False
-        self._capture: int | None = None  # the latest capture that it has been in
+        self._capture: int | None = None  # the id of the latest capture that used this cursor
         with backend.session():
             backend.require_no_capture("make a capturable generator before the capture begins")
             backend.stream_tables()
@@ -48,13 +48,13 @@ class DeviceCursor(Cursor):
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Let the caller queue work on the position, within a session of the back end."""
+        """Order the caller's work on the position. Use it inside a session of the back end."""
         gpu = self._gpu
         with self._lock:
             if not (capturing := gpu.is_capturing(cuda_stream := gpu.current_stream())):
                 self._backend.require_no_capture(OUTSIDE)
             if not self._is_kept and (capturing or gpu.identity(cuda_stream) != self._home):
-                # CuPy would free the memory in order with its first CUDA stream alone.
+                # CuPy would order the free only against the CUDA stream that allocated it.
                 self._backend.keep((self._memory, self._called, self._replayed))
                 self._is_kept = True
             capture = driver.capture_id(cuda_stream.ptr) if capturing else None
@@ -79,7 +79,7 @@ class DeviceCursor(Cursor):
     @contextlib.contextmanager
     def _waiting_turn(self) -> Iterator[None]:
         with self._backend.session():
-            self._backend.require_no_capture(_SYNCHRONISES)
+            self._backend.require_no_capture(_NEEDS_SYNC)
             with self.turn():
                 yield
 
@@ -87,7 +87,7 @@ class DeviceCursor(Cursor):
         self._backend.move_kernel(action)((1,), (1,), (np.void(argument),))
 
     def _move(self, method: Method, count: int) -> bytes:
-        """Return the kernels' Advance past so many samples."""
+        """Return the packed Advance struct that moves the position past `count` samples."""
         groups, odd = divmod(count, method.samples)
         return abi.ADVANCE.pack(
             stored=self._memory.data.ptr,
@@ -99,7 +99,7 @@ class DeviceCursor(Cursor):
         )
 
     def _read(self, memory: AnyArray, kind: abi.Struct) -> dict[str, Any]:
-        """Wait for all that may still write to this device memory, and return its fields."""
+        """Wait for pending writes to this device memory, and return its fields."""
         with self._waiting_turn():
             return kind.unpack(self._gpu.download(memory).tobytes())
 

@@ -16,7 +16,7 @@ _backends: dict[int, CudaBackend] = {}
 
 
 class NoGpuError(Exception):
-    """Why no GPU is in use. It is a fault when the machine seems meant to have one."""
+    """The reason why no GPU is used. `is_fault` means that a GPU seems to be expected here."""
 
     def __init__(self, reason: str, is_fault: bool = True) -> None:
         super().__init__(reason)
@@ -35,7 +35,7 @@ def _is_installed(distribution: str) -> bool:
 def _remedy(needs_cuda_12: bool) -> str:
     for_12 = extras.install_hint("cuda12")
     has_13 = _is_installed("cupy-cuda13x")
-    if needs_cuda_12 and has_13:  # The two CuPys share their files.
+    if needs_cuda_12 and has_13:  # The two CuPy packages install the same files.
         return f"first remove the other CuPy with: pip uninstall cupy-cuda13x; then {for_12}"
     if needs_cuda_12 or (_is_installed("cupy-cuda12x") and not has_13):
         return for_12

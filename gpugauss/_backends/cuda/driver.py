@@ -12,7 +12,7 @@ _RECORD_EXTERNAL = 1  # CU_EVENT_RECORD_EXTERNAL
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    # None of these calls waits, so they can keep the GIL, which is quicker.
+    # None of these calls blocks, so they can keep the GIL, which is faster.
     return ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
@@ -38,14 +38,15 @@ def relaxed_cell() -> Any:
 def mode_exchanger() -> Callable[[Any], object]:
     """Return the call that swaps this thread's capture mode with the one in a `relaxed_cell()`.
 
-    While any thread holds a strict capture open, as PyTorch does, an allocation or a wait destroys
-    it, even one for another stream. A thread in the relaxed mode may make those calls.
+    While any thread has a capture open in the global mode, as PyTorch does, an allocation or a
+    synchronization invalidates it, even on another CUDA stream. A thread in the relaxed mode may
+    make those calls safely.
     """
     return _library().cuThreadExchangeStreamCaptureMode
 
 
 def capture_id(cuda_stream: int) -> int:
-    """Return the number of the capture that a CUDA stream is in. No other capture ever has it."""
+    """Return the unique id of the capture that a CUDA stream is in."""
     status, number = ctypes.c_int(), ctypes.c_uint64()
     results = ctypes.byref(status), ctypes.byref(number), None, None, None
     _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(cuda_stream), *results)

@@ -1,4 +1,4 @@
-"""Viewing other libraries' GPU arrays as CuPy arrays, with the stream that their owner works on."""
+"""Viewing other libraries' GPU arrays as CuPy arrays, along with their owner's CUDA stream."""
 
 import ctypes
 import math
@@ -11,7 +11,7 @@ from gpugauss._backends.cuda.graphs import CaptureError, torch_stream
 from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Borrowed
 from gpugauss._util import dtypes, tensors
 
-_LEGACY_STREAM = 1  # The exchange protocols name the null stream 1.
+_LEGACY_STREAM = 1  # DLPack and the CUDA array interface call the null stream 1.
 
 _capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
@@ -27,7 +27,8 @@ def _check_device(gpu: Gpu, index: int, name: str) -> None:
 
 
 def _tensor(gpu: Gpu, tensor: Any) -> Borrowed:
-    # Neither exchange protocol names a tensor's stream or takes one that requires grad.
+    # Neither DLPack nor the CUDA array interface gives a tensor's CUDA stream, or accepts a tensor
+    # that requires grad.
     dtype = dtypes.named(tensor.dtype)
     strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
     index = tensor.device.index
@@ -43,18 +44,17 @@ def _export(owner: Any, cuda_stream: int) -> object:
 
 
 def _ordered_capsule(gpu: Gpu, owner: Any) -> object:
-    """Export by DLPack, which has the current CUDA stream wait for the owner's earlier work."""
+    """Export with DLPack, which makes the current CUDA stream wait for the owner's earlier work."""
     cuda_stream = gpu.current_stream()
     if not gpu.sees_capture():
         return _export(owner, cuda_stream.ptr)
-    # A capture is destroyed by a wait for work outside it, so a CUDA stream of ours waits.
+    # Waiting for work outside a capture would invalidate it, so wait on a side stream.
     side = gpu.new_stream()
     capsule = _export(owner, side.ptr)
     if not gpu.is_capturing(side):
         side.synchronize()
-    elif gpu.is_capturing(
-        cuda_stream
-    ):  # The owner works in the capture, and has made this a branch.
+    elif gpu.is_capturing(cuda_stream):
+        # The owner's stream is in the capture, so the side stream is now a branch of the graph.
         gpu.order(side, cuda_stream)
     else:
         gpu.order(side, gpu.foreign_stream(torch_stream(gpu.index)))
@@ -64,7 +64,8 @@ def _ordered_capsule(gpu: Gpu, owner: Any) -> object:
 def _await_producer(gpu: Gpu, owner: Any, version: int, name: str) -> None:
     """Order the draw after the work that made an array whose interface names no stream."""
     if version >= 3:
-        # It claims to need no wait, but Numba says so of work on the null stream too.
+        # From version 3 this means that no wait is needed, but Numba also reports it for work on
+        # the null stream.
         null = gpu.foreign_stream(_LEGACY_STREAM)
         if gpu.is_capturing(null) is False:
             null.synchronize()
@@ -90,7 +91,7 @@ def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) ->
 
 
 def _is_writable(capsule: object) -> bool:
-    """Read the flags that CuPy ignores. As for NumPy, a capsule without them is read-only."""
+    """Read the DLPack flags, which CuPy ignores. As in NumPy, no flags means read-only."""
     if not _capsule_is(capsule, b"dltensor_versioned"):
         return False
     flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor_versioned") + 24)
@@ -123,5 +124,5 @@ def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:
         raise ValueError(f"{name} has no memory for its elements: its address is null")
     unit = array.itemsize // 2 if array.dtype.kind == "c" else array.itemsize
     if math.gcd(array.data.ptr, *array.strides) % unit:
-        raise ValueError(f"{name} has elements at addresses that are no multiple of their size")
+        raise ValueError(f"{name} has elements at addresses that are not a multiple of their size")
     return borrowed

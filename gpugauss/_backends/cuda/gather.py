@@ -1,4 +1,4 @@
-"""Turning a job that an array of indices picks into one launch of kernels/gather.cuh."""
+"""Launching kernels/gather.cuh for a job that is selected by an array of indices."""
 
 import functools
 import math
@@ -80,11 +80,11 @@ def _steps(array: AnyArray, unit: int | None = None) -> tuple[int, ...]:
 
 
 def launch(launcher: Launcher, job: Job, picks: Picks, out: AnyArray) -> None:
-    """Queue the kernel. The parameters are on the host, and the indices on either side."""
+    """Queue the kernel. The parameters are on the host, and the indices on the host or device."""
     gpu, distribution, indices = launcher.gpu, job.distribution, picks.indices
     if isinstance(indices, np.ndarray):
         indices = gpu.upload(indices)
-    tables = {  # Each has a first axis for the index to pick from.
+    tables = {  # The indices select along the first axis of each table.
         place: gpu.upload(np.array(array, distribution.working, order="C", ndmin=out.ndim + 1))
         for place, array in enumerate(job.parameters)
         if isinstance(array, np.ndarray)

@@ -11,11 +11,11 @@ from gpugauss._distributions.base import Distribution
 from gpugauss._util.blocks import merged
 from gpugauss._util.dtypes import Dtype, Shape
 
-# Rounds in a segment, by the bit length of the number of vectors. More rounds spread the cost of a
-# thread's first jump, and fewer leave enough blocks to fill the GPU.
+# The number of rounds in a segment, indexed by the bit length of the number of vectors. More rounds
+# amortise a thread's first jump, and fewer leave enough blocks to fill the GPU.
 ROUNDS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
 
-_NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit an int.
+_NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit in an int.
 
 Operand = tuple[Dtype, Shape, Shape]  # an array's dtype, shape and strides
 
@@ -28,17 +28,20 @@ class Teams(NamedTuple):
 
 
 def most_rounds(distribution: Distribution, reads_much: bool) -> int:
-    """Blocks that work close together suit the memory best, and most of all when they also read."""
+    """Return the maximum rounds per segment.
+
+    Memory is fastest when blocks work on nearby addresses, especially if they also read.
+    """
     return (4 if reads_much else 64) * (2 if distribution.value_dtype.itemsize == 8 else 1)
 
 
-def teams(length: int, vector: int, runs: int | None, most_bits: int, most_rounds: int) -> Teams:
-    """Share out runs of this length. With None for their number, teams have the one size."""
+def teams(length: int, vector: int, runs: int | None, max_bits: int, most_rounds: int) -> Teams:
+    """Divide runs of this length among teams. If `runs` is None, teams have the maximum size."""
     vectors = -(-length // vector)
-    rounds, bits = min(ROUNDS[(vectors * (runs or 1)).bit_length()], most_rounds), most_bits
+    rounds, bits = min(ROUNDS[(vectors * (runs or 1)).bit_length()], most_rounds), max_bits
     if runs:
-        fewest = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
-        bits = min(max((vectors // rounds).bit_length() - 1, fewest), most_bits)
+        min_bits = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
+        bits = min(max((vectors // rounds).bit_length() - 1, min_bits), max_bits)
     segments = -(-vectors // (rounds << bits))
     blocks = -(-((runs or 1) * segments << bits) >> BLOCK_BITS)
     return Teams(-(-vectors // (segments << bits)), segments, bits, blocks)

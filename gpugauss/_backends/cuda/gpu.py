@@ -15,8 +15,8 @@ from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 CudaStream = Any
 Kernel = Callable[..., None]  # of a grid, a block and the arguments
 
-# Even CUDA's own log1p and erfc leave products that the compiler could fuse in one loop and not
-# in another, and a value must not depend on the loop that computed it.
+# Without this option the compiler could fuse a multiply-add in one loop but not in another, even
+# inside CUDA's log1p and erfc. A value must not depend on the loop that computed it.
 COMPILE_OPTIONS = ("--fmad=false",)
 
 OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
@@ -29,7 +29,7 @@ _LOADS_IN_CAPTURE = 12030  # the first driver that can load a kernel during a ca
 
 
 class _Handle:
-    """A bare cudaStream_t, in the protocol that CuPy takes foreign streams by."""
+    """Wraps a raw cudaStream_t in the `__cuda_stream__` protocol, which CuPy accepts."""
 
     def __init__(self, pointer: int) -> None:
         self._pointer = pointer
@@ -39,7 +39,7 @@ class _Handle:
 
 
 class _Entered:
-    """This thread works on one device, and harms no capture that is open on another CUDA stream."""
+    """Selects a device and the relaxed capture mode, which protects other streams' captures."""
 
     def __init__(self, runtime: Any, index: int) -> None:
         self._runtime, self._index = runtime, index
@@ -53,13 +53,13 @@ class _Entered:
 
     def __exit__(self, *_: object) -> None:
         driver.mode_exchanger()(self._mode)
-        # A new thread starts on device 0, and going back there would make a context on it.
+        # A new thread starts on device 0, and switching back would create a context there.
         if self._outer != self._index and not threads.is_helper():
             self._runtime.setDevice(self._outer)
 
 
 class Cuda:
-    """CuPy, and what it says of the machine."""
+    """CuPy, and the information that it gives about the machine."""
 
     def __init__(self) -> None:
         import cupy
@@ -122,7 +122,7 @@ class Gpu(Cuda):
     # Memory
 
     def upload(self, host: HostArray, wait: bool = False) -> AnyArray:
-        """Copy to the device. Unless it waits, nothing may change `host` afterwards."""
+        """Copy to the device. Unless `wait` is true, `host` must not be modified afterwards."""
         return self._cupy.array(host, order="C", blocking=wait)
 
     def download(self, array: AnyArray) -> HostArray:
@@ -178,7 +178,7 @@ class Gpu(Cuda):
     # CUDA streams
 
     def identity(self, cuda_stream: CudaStream) -> tuple[int, int]:
-        """Tell CUDA streams apart, since one handle names each thread's own default one."""
+        """Return a unique key for a CUDA stream. Per-thread default streams share one handle."""
         return cuda_stream.ptr, threading.get_ident() if cuda_stream.ptr == _PER_THREAD else 0
 
     def new_stream(self) -> CudaStream:
@@ -188,7 +188,11 @@ class Gpu(Cuda):
         return self._cupy.cuda.Stream.from_external(_Handle(pointer))
 
     def is_capturing(self, cuda_stream: CudaStream) -> bool | None:
-        """Return None for the null stream while a stream that it would wait for captures."""
+        """Return whether a CUDA stream is capturing.
+
+        Return None for the null stream if it would implicitly wait for a CUDA stream that is
+        capturing.
+        """
         try:
             return self.handle_is_capturing(cuda_stream.ptr)
         except self._runtime.CUDARuntimeError as error:
@@ -197,7 +201,7 @@ class Gpu(Cuda):
             raise
 
     def sees_capture(self) -> bool:
-        """Return whether CuPy's or PyTorch's current stream is in a capture, or held up by one."""
+        """Return whether CuPy's or PyTorch's current stream is in a capture or blocked by one."""
         return self.is_capturing(self.current_stream()) is not False or torch_is_capturing()
 
     def new_event(self) -> Any:
@@ -211,5 +215,5 @@ class Gpu(Cuda):
         self._runtime.streamWaitEvent(cuda_stream.ptr, event.ptr, _WAIT_EXTERNAL)
 
     def synchronize(self) -> None:
-        """Wait for the whole device. This destroys any open capture, whatever its mode."""
+        """Wait for the whole device. This invalidates any open capture, whatever its mode."""
         self._runtime.deviceSynchronize()

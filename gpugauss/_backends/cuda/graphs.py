@@ -1,4 +1,4 @@
-"""Noticing a CUDA graph capture, and refusing a call in a way that leaves the capture whole."""
+"""Detecting a CUDA graph capture, so that a call can raise without invalidating it."""
 
 import sys
 
@@ -11,7 +11,7 @@ class CaptureError(RuntimeError):
 
 
 def torch_is_capturing() -> bool:
-    """Under torch.cuda.graph, CuPy's current stream reports no capture."""
+    """Ask PyTorch, because under torch.cuda.graph CuPy's current stream reports no capture."""
     torch = sys.modules.get("torch")
     return (
         torch is not None

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpugauss._backends.cuda import abi, geometry, variants
 from gpugauss._backends.cuda.gpu import Gpu, Kernel
-from gpugauss._backends.cuda.transfer import MOST_LANES
+from gpugauss._backends.cuda.transfer import MAX_LANES
 from gpugauss._backends.cuda.variants import BLOCK_BITS, WARP_BITS, Layout
 from gpugauss._backends.job import Job
 from gpugauss._backends.protocol import Writer
@@ -27,7 +27,8 @@ BLOCK = (1 << BLOCK_BITS,)
 BLOCK_ASSERTION = f"static_assert(kBlockBits == {BLOCK_BITS} && kWarpBits == {WARP_BITS});"
 _MAX_WRITTEN = 1 << 32  # Beyond this, the general path checks that the size can be addressed.
 _ARGUMENT = np.dtype([("bytes", "V192")])  # The driver reads only as much as the kernel takes.
-_idle_arguments: list[tuple[bytearray, tuple[Any]]] = []  # They are slow to make.
+# Reusable argument buffers, which are slow to create.
+_idle_arguments: list[tuple[bytearray, tuple[Any]]] = []
 
 # The fields of each kind of origin, in the order in which `_origin` gives them.
 _ORIGIN_FIELDS = {
@@ -42,9 +43,10 @@ _ORIGIN_FIELDS = {
 def _origin(
     job: Job, on_device: Callable[[MirroredArray], AnyArray], held: list[AnyArray]
 ) -> tuple[abi.Struct, tuple[Any, ...], int, int | None, int]:
-    """Return the origin, its fields, the runs' length and number, and 1 if parity varies.
+    """Return the origin's struct and fields, the length and number of runs, and a parity flag.
 
-    Any array that the fields point to is added to `held`, which must last until the launch.
+    The flag is 1 if the parity of a run's first sample can vary. Any array that the fields point to
+    is appended to `held`, which must stay alive until the launch.
     """
     origin, first, _ = job.span
     length, lattice = job.runs()
@@ -71,7 +73,7 @@ def _origin(
 
 
 def _packer(launch: abi.Struct) -> struct.Struct:
-    """Name the fields in the order in which a launch gives them."""
+    """Return the packer for a launch's argument, with fields in the order that callers pass."""
     origin = launch.fields["origin"].name.partition("<")[0]
     paths = ["plan", *(f"origin.{field}" for field in _ORIGIN_FIELDS[origin])]
     paths += [name for name in ("method", "grid") if name in launch.fields]
@@ -95,7 +97,7 @@ class _Strides(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """All of a launch that is the same for each draw of one kind and shape."""
+    """The parts of a launch that are the same for every draw of one kind and shape."""
 
     kernel: Kernel
     grid: tuple[int]
@@ -114,7 +116,7 @@ class Launcher:
         self.plan = functools.lru_cache(maxsize=4096)(self._make_plan)
 
     def forget(self) -> None:
-        """Choose and write out each kernel anew."""
+        """Clear the caches, so that each kernel is chosen and generated again."""
         self._variant.cache_clear()
         self.plan.cache_clear()
 
@@ -125,14 +127,15 @@ class Launcher:
         return self.gpu.compile(text, "gpugauss_fill"), _packer(argument)
 
     def on_device(self, constant: MirroredArray) -> AnyArray:
-        """Return a copy made on the current CUDA stream, and so ready and freed in its order.
+        """Return a device copy, whose upload and freeing are ordered on the current CUDA stream.
 
-        Hold it until its kernel is queued, since another thread may drop it from `constant`.
+        Keep a reference until the kernel is queued, since another thread may evict it from
+        `constant`.
         """
         where = (self.gpu, self.gpu.identity(self.gpu.current_stream()))
         copy = constant.copies.get(where)
         if copy is None:
-            if len(constant.copies) > MOST_LANES:
+            if len(constant.copies) > MAX_LANES:
                 constant.copies.clear()
             copy = constant.copies[where] = self.gpu.upload(constant.host)
         return copy
@@ -155,15 +158,16 @@ class Launcher:
         may_shift = bool(straddles) and not (strides and strides.out)
         sizes = [math.prod(p[1]) for p in strides.parameters if p] if strides else []
         reads_much = in_place or 2 * sum(sizes) >= length * (runs or 1)
-        most = (
+        limits = (
             WARP_BITS if may_shift else BLOCK_BITS,
             geometry.most_rounds(distribution, reads_much),
         )
-        teams = geometry.teams(length, vector, runs, *most)
+        teams = geometry.teams(length, vector, runs, *limits)
 
         layout, addressing = Layout(may_shift, in_place=in_place), None
         if strides:
-            # A head, or runs that are no whole vectors, move the vectors off the rows' starts.
+            # A head, or a run length that is not a multiple of the vector length, means that
+            # vectors are not aligned with the starts of rows.
             has_head = bool(straddles or odd & in_pairs or misalignment or length % vector)
             addressing = geometry.addressing(
                 distribution, *strides, vector, teams.bits, may_shift, has_head
@@ -220,13 +224,14 @@ class Launcher:
     def launch(self, job: Job, out: AnyArray, has_arrays: bool = False) -> None:
         """Queue the fill. Any arrays among the parameters are on the device."""
         distribution, span, parameters, shape, commit, in_place = job
-        if distribution.event_shape:  # Such a kernel starts within its first pair.
+        if distribution.event_shape:  # The kernel for vectors must start in its first pair.
             job = job._replace(span=span.rebased(distribution.method))
         held: list[AnyArray] = []
         origin, start, length, runs, uneven = _origin(job, self.on_device, held)
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
-        if distribution.event_shape:  # It counts values, and its parameter is part of the method.
+        # The kernel for vectors counts values, and takes its parameter as part of the method.
+        if distribution.event_shape:
             length = length // distribution.samples_per_element * distribution.values_per_element
             start, parameters = (*start, parameters[0].tobytes()), ()
             is_dense = is_dense and address % 16 == 0

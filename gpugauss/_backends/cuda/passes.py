@@ -1,4 +1,4 @@
-"""The second passes on a GPU, by cuBLAS, kernels/product.cuh and kernels/bridge.cuh."""
+"""The GPU's second passes, which use cuBLAS, kernels/product.cuh and kernels/bridge.cuh."""
 
 import functools
 import math

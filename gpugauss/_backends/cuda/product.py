@@ -9,12 +9,13 @@ from gpugauss._backends.protocol import Backend
 from gpugauss._distributions.moments import Moments
 from gpugauss._util.dtypes import AnyArray
 
-# From this many values on, adding the mean costs more than the small copies that avoid it.
+# At this size and above, adding the mean in a separate pass costs more than the small copies that
+# fold it into the factor.
 MIN_FOLDED = 1 << 23
 
 
 def fill(backend: Backend, launcher: Launcher, job: Job, moments: Moments, out: AnyArray) -> None:
-    """In a large draw the mean is one more column of the factor, and its normal is always 1."""
+    """Write mean + factor @ z. A large draw appends the mean to the factor, and a 1 to z."""
     gpu, matrix, ones = launcher.gpu, launcher.on_device(moments.factor), 0
     mean = gpu.upload(moments.mean) if np.any(moments.mean) else None
     if mean is not None and out.size >= MIN_FOLDED:

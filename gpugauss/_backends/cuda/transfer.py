@@ -14,12 +14,12 @@ from gpugauss._util.blocks import Blocks, block_of
 from gpugauss._util.dtypes import AnyArray, HostArray
 
 BUFFER_BYTES = 4 << 20
-MOST_LANES = 8  # Enough threads to take a fresh array's page faults at the speed of the bus.
-PINNED_BUFFER_BYTES = 32 << 20  # The bus then takes far longer for a block than Python does.
+MAX_LANES = 8  # Enough threads to keep up with the bus while a new array page-faults.
+PINNED_BUFFER_BYTES = 32 << 20  # Copying such a block takes far longer than Python's overhead.
 
 
 class _Lane:
-    """A CUDA stream, with a buffer at each end of the bus. Lanes overlap each other's work."""
+    """A CUDA stream with a device buffer and a host buffer. Lanes run concurrently."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
         self._gpu = gpu
@@ -50,14 +50,15 @@ class Transfer:
         return out.flags.c_contiguous and all(map(self._gpu.is_pinned, ends))
 
     def fill(self, job: Job, out: HostArray) -> None:
-        """Return when the values are in `out`."""
+        """Fill `out`, and wait until the values are in it."""
         gpu = self._gpu
         indices = job.span.origin.indices if isinstance(job.span.origin, Picks) else None
         if any(isinstance(operand, gpu.array_type) for operand in (*job.parameters, indices)):
             gpu.current_stream().synchronize()  # The lanes' CUDA streams do not wait for this one.
         element_bytes = job.distribution.values_per_element * job.distribution.value_dtype.itemsize
         is_pinned = self._is_pinned(out)
-        whole = 1 << (element_bytes - 1).bit_length()  # Lanes are kept by size, so sizes are few.
+        # A power of two, as lanes are pooled by size.
+        whole = 1 << (element_bytes - 1).bit_length()
         size = max(PINNED_BUFFER_BYTES if is_pinned else BUFFER_BYTES, whole)
         blocks = Blocks(job.shape, size // element_bytes)
 
@@ -79,7 +80,7 @@ class Transfer:
                         part[...] = staged
             self._idle[size].append(lane)
 
-        lanes = 2 if is_pinned else min(max(threads.cores(), 2), MOST_LANES)
+        lanes = 2 if is_pinned else min(max(threads.cores(), 2), MAX_LANES)
         # Each lane has a copy of a long path's schedule.
         lanes = min(lanes, max((1 << 21) // job.distribution.values_per_element, 1))
         threads.for_each(len(blocks), move, lanes)

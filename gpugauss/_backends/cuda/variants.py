@@ -1,4 +1,4 @@
-"""Writing out the source of a kernel. The fill kernel has a variant for each kind of draw."""
+"""Generating the source of kernels. The fill kernel has a variant for each kind of draw."""
 
 import math
 from typing import NamedTuple
@@ -13,12 +13,15 @@ ALIGNED = 2  # kAligned of kernels/operands.cuh
 
 
 class Layout(NamedTuple):
-    """How a fill addresses its operands. Strided ones are (dtype, innermost stride's class)."""
+    """How a fill addresses its operands.
+
+    A strided parameter is given as (dtype, class of its innermost stride).
+    """
 
     may_shift: bool = False
     axes: int = 0  # 0 when no operand has strides
     wide: bool = False  # whether an index or an offset needs 64 bits
-    crossings: int = 0  # row ends that a vector may pass; 2 stands for any number
+    crossings: int = 0  # row ends that one vector may cross; 2 means any number
     out_inner: int | None = None  # None for a dense output
     parameters: tuple[tuple[Dtype, int] | None, ...] | None = None  # None stands for a scalar
     in_place: bool = False  # whether the first parameter is the dense output itself
@@ -36,9 +39,9 @@ def vector_length(distribution: Distribution) -> int:
     if not distribution.event_shape:
         return length
     values, samples = distribution.values_per_element, distribution.samples_per_element
-    fewest = 2 if (values | samples) & 1 else 1  # whole pairs, both in and out
-    aligned = math.lcm(fewest * values, length) // values
-    return values * (aligned if aligned * max(values, samples) <= 16 else fewest)
+    min_elements = 2 if (values | samples) & 1 else 1  # whole pairs, both in and out
+    aligned = math.lcm(min_elements * values, length) // values
+    return values * (aligned if aligned * max(values, samples) <= 16 else min_elements)
 
 
 def _operands(distribution: Distribution, layout: Layout) -> dict[str, Struct]:
@@ -57,7 +60,7 @@ def _operands(distribution: Distribution, layout: Layout) -> dict[str, Struct]:
 
 
 def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[int, int]:
-    """Return how far to unroll, and the blocks that a multiprocessor must have registers for."""
+    """Return the unroll factor, and the minimum blocks per multiprocessor for the launch bounds."""
     method, is_long = distribution.method, _struct(distribution).is_long
     if is_long or method.words > 2 or layout.crossings > 1 or layout.axes > 2:
         return 1, 1
@@ -67,7 +70,7 @@ def tuning(distribution: Distribution, origin: Struct, layout: Layout) -> tuple[
         return 4 if distribution.value_dtype.itemsize == 4 else 2, 2
     size = distribution.value_dtype.itemsize
     if size == 2 and layout.in_place and layout.may_shift and origin == abi.HOST_START:
-        return 4, 3  # It would spill on sm_100.
+        return 4, 3  # With 4 blocks, it would spill registers on sm_100.
     is_light = method.samples == 2 and size < 8
     return 4, 4 if is_light and origin in (abi.HOST_START, abi.DEVICE_START) else 2
 

@@ -75,7 +75,7 @@ def test_a_folder_that_cannot_be_written_is_passed_over(tmp_path, load):
 def test_another_version_compiles_anew(load, monkeypatch):
     assert load() == (MASS, True)
     monkeypatch.setattr(native, "VERSION", "other")
-    monkeypatch.setattr(native, "_build", native._build.__wrapped__)
+    monkeypatch.setattr(native, "_build_key", native._build_key.__wrapped__)
     assert load() == (MASS, True)
 
 

@@ -9,8 +9,8 @@ from gpugauss._util.dtypes import HostArray
 from gpugauss.reference import _paths
 from gpugauss.reference._bridge import Bridge
 
-# With more normals in a path, a block holds too few paths to fill the lanes. BLAS then does each
-# path's products, and the bridge runs in one lane.
+# With more normals per path, a block holds too few paths to fill the SIMD lanes. BLAS then does
+# each path's matrix products, and the bridge runs in one lane.
 _MAX_SIDE_BY_SIDE = 4096
 _NAMES = {4: "float32", 8: "float64"}  # `dtype.name` takes a microsecond.
 
@@ -34,7 +34,8 @@ def paths(distribution: Distribution, z: HostArray, schedule: Schedule) -> HostA
         factor = plan.in_time
     motions, times = (1, *distribution.event_shape)[-2:]
     shape = len(normals), motions, times
-    is_in_place = lanes > 1 and not plan.starts_at_zero  # The tables hold the normals meanwhile.
+    # The normals are first copied to scratch tables.
+    is_in_place = lanes > 1 and not plan.starts_at_zero
     w = normals.reshape(shape) if is_in_place else np.empty(shape, z.dtype)
     vectors = 2 + 3 * motions * (times + 8) * (lanes > 1)
     scratch = np.zeros(4 + vectors * lanes * z.itemsize // 8, np.int64)

@@ -1,4 +1,4 @@
-"""Transforms that take arrays: samples are made and transformed a small chunk at a time."""
+"""Transforms with array parameters. Samples are made and transformed one small chunk at a time."""
 
 import functools
 import math
@@ -22,7 +22,7 @@ _VECTOR = 32  # elements. A chunk holds whole vectors.
 
 
 def _axes(shape: Shape, parameter: Shape, size: int) -> list[tuple[int, ...]]:
-    """Return at least two extents and steps in bytes, by which a parameter is broadcast."""
+    """Return the (extent, step in bytes) of each axis of a broadcast parameter, at least two."""
     steps = [step * (n > 1) for n, step in zip(parameter, c_steps(parameter, size), strict=True)]
     axes = merged(shape, (0,) * (len(shape) - len(steps)) + tuple(steps))
     return axes + [(1, 0)] * (2 - len(axes))
@@ -35,7 +35,7 @@ def _period(axes: list[tuple[int, ...]]) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _plan(
+def plan_for(
     distribution: Distribution,
     step: tuple[Any, ...],
     size: int,
@@ -43,7 +43,7 @@ def _plan(
     shape: Shape,
     *shapes: Shape,
 ) -> bytes:
-    """Return the `plan` of source/chunks.py, for parameters whose values have this size."""
+    """Return the `plan` argument of source/chunks.py, for parameters of `size` bytes per value."""
     layouts = [_axes(shape, parameter, size) for parameter in shapes]
     # A parameter that repeats within a chunk is laid out only once.
     periods = [_period(axes) for axes in layouts]
@@ -77,7 +77,9 @@ def _run(
     may_use_out = bool(arrays) and out.dtype == distribution.method.dtype
     for array in arrays:
         may_use_out = may_use_out and not (array.ndim and np.may_share_memory(array, out))
-    plan = _plan(distribution, step, size, may_use_out, shape, *[array.shape for array in arrays])
+    plan = plan_for(
+        distribution, step, size, may_use_out, shape, *[array.shape for array in arrays]
+    )
     start: object = source
     recipe: bytes | int = 0
     first = 0
@@ -99,7 +101,7 @@ def elementwise(
     dtype: Dtype,
     out: HostArray,
 ) -> None:
-    """Fill `out` by a function of source/transforms.py, which takes its parameters in `dtype`.
+    """Fill `out` using a function of source/transforms.py, with parameters converted to `dtype`.
 
     `source` is a job whose samples are one run, or the samples themselves.
     """

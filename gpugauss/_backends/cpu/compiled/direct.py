@@ -1,4 +1,4 @@
-"""Calling the outer loops, which write one kind of values straight to contiguous memory."""
+"""Calling the compiled outer loops, which write values directly to contiguous memory."""
 
 import math
 import struct
@@ -16,7 +16,7 @@ from gpugauss._util.dtypes import HostArray
 
 FILL = native.function("runs.fill")
 _fill = FILL.call
-_ONE_RUN = struct.pack("3q", 1, 0, recipes.ON_LATTICE)
+ONE_RUN = struct.pack("3q", 1, 0, recipes.ON_LATTICE)
 
 
 class Direct:
@@ -40,7 +40,12 @@ class Direct:
             kind, seeds = recipes.FROM_SEEDS, np.ascontiguousarray(origin.seeds.host)
             origin = origin.moved
         assert isinstance(origin, PcgState)
-        if length == len(lattice) == 1 and seeds is None and not job.distribution.method.terms:
+        if (
+            length == 1
+            and len(lattice) == 1
+            and seeds is None
+            and not job.distribution.method.terms
+        ):
             ((count, step),) = lattice
             native.function("runs.column").call(out, origin.packed, first, count, *arguments, step)
             return
@@ -52,4 +57,4 @@ class Direct:
         self, memory: Any, start: tuple[PcgState, int], count: int, _: object, __: object
     ) -> None:
         pcg, first = start
-        _fill(memory, pcg.packed, first, count, self._given, self._recipe, _ONE_RUN, 0)
+        _fill(memory, pcg.packed, first, count, self._given, self._recipe, ONE_RUN, 0)

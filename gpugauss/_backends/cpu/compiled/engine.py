@@ -1,6 +1,7 @@
-"""Filling a block by compiled code.
+"""Filling a block with compiled code.
 
-FORMS says what there is for each transform. Any other draw is NumPy's, on compiled samples.
+FORMS lists the compiled code for each transform. Any other transform runs in NumPy, on samples from
+compiled code.
 """
 
 import functools
@@ -25,7 +26,7 @@ from gpugauss.reference._rounding import uniform_ends
 def _complex_numbers(
     distribution: Distribution, real: float, imaginary: float, scale: float
 ) -> Sequence[Any] | None:
-    """If both parts have one mean, each is an ordinary normal."""
+    """If the real and imaginary parts have the same mean, each is an ordinary real normal."""
     return (real, distribution.working.type(scale) * math.sqrt(0.5)) if real == imaginary else None
 
 
@@ -41,13 +42,16 @@ def _uniform_numbers(distribution: Distribution, low: float, high: float) -> Seq
 
 
 class Form(NamedTuple):
-    """What compiled code has for a transform. `numbers` and `values` take a distribution first."""
+    """The compiled code for one transform.
 
-    loop: str | None  # the function of `transforms` that serves plain numbers for parameters
-    # Turns those numbers into the loop's parameters, or gives None if the loop cannot serve them.
+    `numbers` and `values` take the distribution as their first argument.
+    """
+
+    loop: str | None  # the function in source/transforms.py for scalar parameters
+    # Converts scalar parameters to the loop's, or returns None if the loop cannot handle them.
     numbers: Callable[..., Sequence[Any] | None] = lambda _, *numbers: numbers
     values: Callable[..., HostArray] | None = None  # replaces the reference on arrays of samples
-    block_bytes: int = 192 << 10  # of samples that go through that at once
+    block_bytes: int = 192 << 10  # of samples passed to `values` at once
     # Fills contiguous memory from one run of samples, whatever the parameters are.
     chunked: Filler | None = None
 

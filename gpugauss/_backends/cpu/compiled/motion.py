@@ -14,7 +14,7 @@ from gpugauss._sequence.pcg import stream_jumps
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._motion import Terms
 
-_SLOTS = 16  # of a memo: one for the nodes of each bit length up to 15
+_SLOTS = 16  # cache slots in a memo: one for each bit length of a node, up to 15
 
 
 @functools.cache
@@ -43,7 +43,7 @@ def add_terms(tile: Tile, terms: Terms, out: HostArray, from_zero: bool) -> None
     if memos is None:
         add(*arguments, jumps, 0, 0)
         return
-    try:  # Taking it from the list keeps other threads out of it.
+    try:  # Popping the memo stops other threads from using it.
         memo = memos.pop()
     except IndexError:
         memo = np.zeros(_SLOTS * (8 + out.nbytes), np.uint8)

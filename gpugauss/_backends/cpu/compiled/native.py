@@ -1,4 +1,4 @@
-"""Loading machine code, from the disk if it was compiled before.
+"""Loading machine code, from the disk cache if it has been compiled before.
 
 Importing Numba takes ten times as long as loading its output with llvmlite alone. So the modules
 that describe compiled functions are imported only when the cache lacks one.
@@ -22,7 +22,7 @@ import numpy as np
 from gpugauss._util import forks
 
 FROM_C, FROM_PYTHON = "gpugauss_from_c", "gpugauss_from_python"  # the symbols of an object file
-PYTHON_FUNCTIONS = (  # that the second one calls
+PYTHON_FUNCTIONS = (  # the C API functions that FROM_PYTHON calls
     "PyBuffer_Release",
     "PyErr_Occurred",
     "PyEval_RestoreThread",
@@ -84,8 +84,8 @@ def target_machine(processor: str = "", features: str = "") -> Any:
 
 
 @functools.cache
-def _build() -> str:
-    """Name all that decides whether Numba works, and what code it makes."""
+def _build_key() -> str:
+    """Return a cache key for everything that affects whether Numba works and what it generates."""
     if not (numba := importlib.util.find_spec("numba")) or not numba.origin:
         raise ModuleNotFoundError("No module named 'numba'")
     installed = Path(numba.origin).stat().st_mtime_ns, _llvm().llvm_version_info, np.__version__
@@ -96,7 +96,10 @@ def _build() -> str:
 
 @functools.cache
 def converts_float16() -> bool:
-    """Without such instructions, LLVM would call a library that may not be there."""
+    """Return whether the CPU has float16 conversion instructions.
+
+    Without them, LLVM would call a library function that may be missing.
+    """
     is_chosen = {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"} & os.environ.keys()
     features = _llvm().get_host_cpu_features()
     return platform.machine() in ("aarch64", "arm64") or (features.get("f16c") and not is_chosen)
@@ -115,7 +118,10 @@ def _checksum(name: str, code: bytes) -> bytes:
 
 
 def _read(name: str) -> bytes | None:
-    """Return a file's code if it is whole. Damaged code could crash, or give other numbers."""
+    """Return cached code if its checksum matches.
+
+    Corrupt code could crash or give wrong numbers.
+    """
     for folder in _folders():
         with contextlib.suppress(OSError):
             data = (folder / name).read_bytes()
@@ -125,7 +131,11 @@ def _read(name: str) -> bytes | None:
 
 
 def _write(name: str, code: bytes) -> None:
-    """Processes may write at once. A reader then sees a wrong checksum, and compiles for itself."""
+    """Write code to the cache.
+
+    If processes write at once, a reader may see a wrong checksum, and then compiles the code
+    itself.
+    """
     for folder in _folders():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -147,12 +157,13 @@ def _loaded(code: bytes) -> Function:
 
 @functools.cache
 def function(describer: str, *options: object) -> Function:
-    """Return what a function in source/, named as in "runs.fill", compiles for some options.
+    """Load or compile the code that a function in source/ describes for the given options.
 
-    That function returns a `machine.Code`. The options must have a `repr` that identifies them.
+    `describer` names that function, as in "runs.fill", and it returns a `machine.Code`. Each option
+    must have a `repr` that identifies it.
     """
     with forks.importing("llvmlite"):
-        variant = hashlib.sha256(repr((_build(), options)).encode()).hexdigest()[:24]
+        variant = hashlib.sha256(repr((_build_key(), options)).encode()).hexdigest()[:24]
         if not (code := _read(name := f"{describer}-{variant}.o")):
             with forks.importing("numba"):
                 module, _, attribute = describer.partition(".")

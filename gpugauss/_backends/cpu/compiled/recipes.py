@@ -1,4 +1,4 @@
-"""What Python and the compiled loops must agree on."""
+"""The constants and layouts shared by Python and the compiled loops."""
 
 import functools
 import struct
@@ -9,15 +9,15 @@ from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import word_jumps
 from gpugauss._util.dtypes import Dtype
 
-# Where the runs of a fill start: on a lattice, each after a seed of its own, or at listed samples.
+# Where the runs of a fill start: at regular strides, each from its own seed, or at listed samples.
 ON_LATTICE, FROM_SEEDS, LISTED = range(3)
 
-# The places of a recipe's fields. A group has 1 << shift samples, and a value `size` bytes.
+# The indices of a recipe's fields. A group has 1 << SHIFT samples, and a value has SIZE bytes.
 LOOP, GATHERED_WORDS, SHIFT, SIZE, TERMS, IN_PLACE, STREAM_WORDS, JUMPS = range(8)
 RECIPE_BYTES = 8 * 8
 
-# A transform with arrays for parameters works on chunks. Each parameter has a plane, which holds
-# its value for each element of the chunk, and room for a vector that passes the end.
+# A transform with array parameters works on chunks. Each parameter has a plane: a buffer with its
+# value for each element of the chunk, plus slack for a vector that runs past the end.
 CHUNK_BYTES, SLACK_BYTES = 16 << 10, 1 << 10
 PLANE_BYTES, MAX_PLANES = CHUNK_BYTES + SLACK_BYTES, 4
 
@@ -36,13 +36,13 @@ class Variant(NamedTuple):
 
     @property
     def words(self) -> int:
-        """In a group, as the loop gets them."""
+        """The number of words per group that the loop reads."""
         return 2 if self.method == "box_muller" and self.is_double else 1
 
 
 @functools.cache
 def recipe(method: Method, transform: str, dtype: Dtype, in_place: bool = False) -> bytes:
-    """Return what the outer loops must know of an inner one."""
+    """Return the packed description of an inner loop, which the outer loops read."""
     variant = Variant(method.name, transform, dtype.name, in_place)
     fields = {
         LOOP: native.function("loops.loop", variant).address,

@@ -1,4 +1,4 @@
-"""Truncated normals. One loop serves any bounds, and a faster one the usual plain numbers."""
+"""Truncated normals. One loop handles any bounds, and a faster one handles common scalar ones."""
 
 from typing import Any
 

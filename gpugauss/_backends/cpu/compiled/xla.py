@@ -54,7 +54,7 @@ def handler(name: str, distribution: Distribution) -> int:
         direct.FILL.address,
         _address(recipe(method, loop, distribution.value_dtype)),
         _address(given),
-        _address(direct._ONE_RUN),
+        _address(direct.ONE_RUN),
         distribution.values_per_element,
         ctypes.cast(ctypes.CDLL(None).madvise, ctypes.c_void_p).value if is_linux else 0,
         *for_bounds,
@@ -67,5 +67,5 @@ def handler(name: str, distribution: Distribution) -> int:
 def layouts(distribution: Distribution, shape: Shape, *bounds: Shape) -> HostArray:
     """Return the bytes of a truncated row's plan of chunks, without its two addresses."""
     size = distribution.working.itemsize
-    plan = chunked._plan(distribution, _step(distribution), size, False, shape, (), (), *bounds)
+    plan = chunked.plan_for(distribution, _step(distribution), size, False, shape, (), (), *bounds)
     return np.frombuffer(plan[16:], np.uint8)

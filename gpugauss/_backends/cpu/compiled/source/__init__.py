@@ -1,1 +1,1 @@
-"""What Numba compiles. Only `native.function` imports these, when its cache lacks a function."""
+"""The source that Numba compiles. Only `native.function` imports it, on a cache miss."""

@@ -14,8 +14,9 @@ from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, Code
 from gpugauss._backends.cpu.compiled.source.machine import as_integer as address
 from gpugauss._util import dtypes
 
-# Each variant is compiled with its own values of these names.
-_LANES = _SIZE = _ROWS = _TILE = 0  # paths at once; bytes a number; rows a product; a tile's side
+# Each variant is compiled with its own values of the globals below.
+# Paths made at once, bytes per number, rows per product, and the side of a transpose tile.
+_LANES = _SIZE = _ROWS = _TILE = 0
 _weighted_sum: Any = None
 _many_rows: Any = None
 _one_row: Any = None
@@ -31,10 +32,10 @@ _index = machine.reader(numba.uint32, I32)
 def _make_paths(
     z: Any, mixing: Any, order: Any, places: Any, weights: Any, factor: Any, out: Any, scratch: Any
 ) -> None:
-    """Fill `out`, of shape (paths, motions, times). Parts that the plan lacks are null.
+    """Fill `out`, of shape (paths, motions, times). Arrays that the plan does not have are null.
 
-    `order` has a row for each component in time. `scratch` starts with that shape and the number
-    of normals in a path, and is zero after them.
+    `order` has one row per component in time. `scratch` starts with the shape of `out` and the
+    number of normals per path, and the rest of it is zero.
     """
 
     def transpose(to: int, to_step: int, start: int, step: int, rows: int, columns: int) -> None:
@@ -56,8 +57,9 @@ def _make_paths(
     # A motion's normals are mixed _ROWS vectors at a time, so its row of a table is padded.
     padded = -(-steps // _ROWS) * _ROWS if address(mixing) else steps
     pitch, room = padded * vector, motions * padded
-    # Then come a vector of zeros, and tables for the normals, those in order, and the paths.
-    # A single lane needs no tables, and works on `z` and `out` themselves.
+    # After its header, `scratch` holds a vector of zeros, then tables for the normals, the
+    # reordered normals and the paths. A single lane needs no tables, and works directly on `z` and
+    # `out`.
     zero = (address(scratch) + 32 + vector - 1) // vector * vector
     for path in range(0, count, _LANES):
         used = min(_LANES, count - path)
@@ -101,7 +103,7 @@ def _make_paths(
 
 def paths(dtype_name: str, lanes: int) -> Code:
     dtype = dtypes.named(dtype_name)
-    in_register = 32 // dtype.itemsize  # Eight registers of sums hide the latency of a product.
+    in_register = 32 // dtype.itemsize  # Eight accumulators hide the multiply latency.
     return machine.compiled(
         _make_paths,
         [ADDRESS] * 8,

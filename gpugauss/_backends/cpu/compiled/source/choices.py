@@ -1,6 +1,6 @@
 """The loops of `randperm` and `multinomial`. Each works in place on its random numbers.
 
-Both take four elements at a time, so that one element's loads need not wait for another's.
+Both are unrolled four times, so that the loads of different elements overlap.
 """
 
 from typing import Any
@@ -48,18 +48,18 @@ def _shuffle(items: Any, count: int) -> None:
 
 @machine.inline(types.int64, types.int64)
 def _sign_mask(builder: Any, x: Any) -> Any:
-    """The empty assembly keeps LLVM from turning the mask into a branch."""
+    """Return -1 if x < 0, or else 0. The empty assembly stops LLVM from making this a branch."""
     return builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [builder.ashr(x, I64(63))], False)
 
 
 @numba.extending.register_jitable
-def _onward(sums: Any, place: int, step: int, target: int) -> Any:
-    """Floats with no sign are ordered as their bits."""
+def _search_step(sums: Any, place: int, step: int, target: int) -> Any:
+    """Take one step of a binary search. Non-negative floats sort the same way as their bits."""
     return place + (step & _sign_mask(sums[place + step - 1] - target - 1))
 
 
 def _search(sums: Any, width: int, items: Any, each: int, count: int) -> None:
-    """Turn each float64 u into the int64 number of its row's sums that are <= u times the last.
+    """Replace each float64 u by an int64: how many of its row's sums are <= u times the last sum.
 
     A row has `width` sums and `each` items. The binary search has no branch to mispredict.
     """
@@ -74,8 +74,8 @@ def _search(sums: Any, width: int, items: Any, each: int, count: int) -> None:
             left = width
             while left > 1:
                 step = left >> 1
-                a, b = _onward(sums, a, step, w), _onward(sums, b, step, x)
-                c, d = _onward(sums, c, step, y), _onward(sums, d, step, z)
+                a, b = _search_step(sums, a, step, w), _search_step(sums, b, step, x)
+                c, d = _search_step(sums, c, step, y), _search_step(sums, d, step, z)
                 left -= step
             items[i], items[j], items[k], items[m] = a - start, b - start, c - start, d - start
 

@@ -1,4 +1,4 @@
-"""The loop that transforms samples a chunk at a time, while they are in the first-level cache.
+"""The loop that transforms samples one chunk at a time, while they are in the L1 cache.
 
 It hands each chunk to a step: a function of the samples, the output, the number of elements, and
 the parameters. A step works on whole vectors, so it may write a little past the end.
@@ -21,7 +21,7 @@ from gpugauss._util.dtypes import Dtype
 _STEP_ARGUMENTS = ADDRESS, ADDRESS, INTEGER, ADDRESS
 _ELEMENTS = {"float32": F32, "float64": F64, "uint64": I64}
 _REPEATED_BYTES = 32
-_ROWS = 4  # of a product at once, which hides the latency of their sums
+_ROWS = 4  # rows of a product computed at once, to hide the latency of their sums
 
 _call_step = machine.caller(*_STEP_ARGUMENTS)
 _room_for_chunk = machine.stack(PLANE_BYTES // 8)
@@ -30,7 +30,7 @@ _room_for_lattice = machine.stack(3)
 
 
 def _broadcaster(size: int) -> Any:
-    """Return the function that lays out a parameter whose values have this size."""
+    """Return a function that broadcasts a parameter of `size` bytes per value into its plane."""
 
     @machine.inline(types.none, ADDRESS, ADDRESS)
     def repeat(builder: Any, to: Any, value: Any) -> None:
@@ -65,7 +65,7 @@ def _broadcaster(size: int) -> Any:
     return broadcast
 
 
-_broadcast: Any = None  # Each size is compiled with its own.
+_broadcast: Any = None  # Each element size is compiled with its own function.
 
 
 def _transform(
@@ -81,11 +81,13 @@ def _transform(
     c: Any,
     d: Any,
 ) -> None:
-    """`start` is a PCG state if there is a `recipe` for samples, and else the samples themselves.
+    """Fill `out` chunk by chunk.
 
-    The step's parameters are the planes of the arrays from `a` on, or `given` if there are none.
-    After its first fields, `plan` says of each array whether it is the same in every chunk, and
-    gives its layout.
+    `start` is a PCG state if `recipe` is given, and otherwise the samples themselves.
+
+    The step's parameters are the planes of arrays `a` to `d`, or `given` if there are no arrays.
+    After its first eight fields, `plan` holds for each array a flag that says whether it is the
+    same in every chunk, and then its layout.
     """
     fill, step, chunk, each = plan[0], plan[1], plan[2], plan[3]
     sample_bytes, value_bytes, may_use_out, arrays = plan[4], plan[5], plan[6], plan[7]
@@ -96,7 +98,7 @@ def _transform(
         length, layout = min(chunk, count - at), moved(plan, 8 * 8)
         to = moved(out, at * value_bytes)
         is_direct = (count - at - length) * value_bytes >= SLACK_BYTES
-        # Making the samples in the output hides the wait for its memory.
+        # Generating the samples directly in the output hides its memory latency.
         samples = to if is_direct and may_use_out else room
         if machine.is_null(recipe):
             copy(samples, moved(start, at * sample_bytes), length * sample_bytes)
@@ -164,7 +166,8 @@ def product(width: int, dtype: Dtype) -> Code:
                 for row, total in zip(rows, sums, strict=True):
                     so_far = Lanes(builder, builder.load(total))
                     builder.store((so_far + term(row, inner.index)).value, total)
-            for row, total in zip(rows, sums, strict=True):  # Each overwrites the last's padding.
+            # Each row overwrites the padding of the previous one.
+            for row, total in zip(rows, sums, strict=True):
                 x = Lanes(builder, builder.load(total)) + Lanes.load(builder, columns, real, width)
                 x = loops.narrowed(x, dtype.name)
                 elements = builder.bitcast(out, x.element.as_pointer())

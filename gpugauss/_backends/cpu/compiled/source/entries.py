@@ -1,4 +1,4 @@
-"""The entry by which Python calls a compiled function. A call through ctypes would cost 2 µs."""
+"""The entry point through which Python calls a compiled function. ctypes would add 2 µs a call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from gpugauss._backends.cpu.compiled.source.lanes import I32, I64
 
 _POINTER = cgutils.voidptr_t
 _TYPE_OFFSET = object.__basicsize__ - 8  # An object's header ends with its type.
-_BUFFER_WORDS = 10  # of a Py_buffer, whose first is the address
+_BUFFER_WORDS = 10  # the size of a Py_buffer, whose first word is the address
 
 
 def from_python(are_addresses: Sequence[bool]) -> str:

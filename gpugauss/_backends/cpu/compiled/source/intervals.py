@@ -1,4 +1,4 @@
-"""The interval of a truncated normal, and its tail, in float64, as reference/_truncated.py."""
+"""The interval and tail of a truncated normal, in float64, following reference/_truncated.py."""
 
 import math
 from typing import Any
@@ -13,13 +13,14 @@ from gpugauss._util import dtypes
 from gpugauss.reference._truncated import NARROW_BELOW, TAIL_FROM
 
 _NARROWEST_IN_FLOAT32 = 2.0**-5  # In a narrower interval, float32 probabilities are too coarse.
-_ROUNDER = 1.5 * 2.0**52  # Adding it rounds to a whole number, which is then in the last bits.
+_ROUNDER = 1.5 * 2.0**52  # Adding it rounds to an integer, which ends up in the low bits.
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
-_NEGLIGIBLE_FROM = 13  # sigmas. The probability past it changes no quantile of a 64-bit word.
+# In sigmas. The probability beyond this is too small to change any quantile of a 64-bit word.
+_NEGLIGIBLE_FROM = 13
 
 
 def _exp(x: Lanes) -> Lanes:
-    """For x <= 0."""
+    """Return exp(x), for x <= 0."""
     power = x.maximum(-700) * (1 / math.log(2))
     whole = power + _ROUNDER
     fraction = (power - (whole - _ROUNDER)).long_polynomial(fitted.POWER_OF_TWO_64)
@@ -37,7 +38,7 @@ def _upper_tail(x: Lanes) -> Lanes:
 
 
 def _rounded_up(x: Lanes, dtype: str) -> Lanes:
-    """As `reference._rounding.rounded_up`."""
+    """The vector form of `reference._rounding.rounded_up`."""
     if dtype == "float64":
         return x
     info = ml_dtypes.finfo(dtypes.named(dtype))  # type: ignore[no-untyped-call]
@@ -52,7 +53,7 @@ def _rounded_up(x: Lanes, dtype: str) -> Lanes:
 
 
 class Interval:
-    """Takes float64 parameters, for a draw in `dtype`."""
+    """A truncation interval, computed from float64 parameters for a draw in `dtype`."""
 
     def __init__(self, loc: Lanes, scale: Lanes, low: Lanes, high: Lanes, dtype: str) -> None:
         if dtype != "float64":
@@ -67,13 +68,14 @@ class Interval:
 
         outer, above = _upper_tail(abs(a)), _upper_tail(b)
         below, from_a = (1 - outer).where(a < 0, outer), outer.where(a < 0, 1 - outer)
-        # What `transforms.truncated` takes.
+        # The arguments of `transforms.truncated`.
         self.centre = self.sign, below, above, from_a - above, loc, self.step, *self.ends
 
         breadth = self.width * b.maximum(1)
         self.is_narrow, self.is_tail = breadth < NARROW_BELOW, (a < TAIL_FROM) ^ 1
         narrowest = NARROW_BELOW if dtype == "float64" else _NARROWEST_IN_FLOAT32
-        self.is_hard = self.is_tail | (breadth < narrowest)  # for `centre` in the draw's precision
+        # Whether `centre` would be too inaccurate in the draw's precision.
+        self.is_hard = self.is_tail | (breadth < narrowest)
 
     def narrow(self, p: Lanes, q: Lanes) -> Lanes:
         t = p - p * q * (self.width * (self.a + self.b) * 0.25)
@@ -93,7 +95,7 @@ class Interval:
 
 
 def of_numbers(dtype: str) -> Code:
-    """Return the function that turns four numbers into `centre` and `is_hard`, in place."""
+    """Compile a function that replaces (loc, scale, low, high) by `centre` and `is_hard`."""
 
     def emit(builder: Any, numbers: Any) -> None:
         loc, scale, low, high = (Lanes.load(builder, numbers, F64, 1, k) for k in range(4))

@@ -1,8 +1,8 @@
-"""Arithmetic on the lanes of vector registers, written like NumPy's, which emits LLVM code.
+"""SIMD arithmetic that is written like NumPy code and emits LLVM IR.
 
-Numba leaves loops to LLVM's vectoriser, which gives up at a rare branch and takes seconds. Here the
-vectors are explicit. No operation is fused or reordered unless it says so, and a lane never sees
-another's value, so a sample has the same bits in any lane of any loop.
+Numba leaves loops to LLVM's vectoriser, which takes seconds and gives up if a loop has a rare
+branch. Here the vectors are explicit. No operation is fused or reordered unless it says so, and
+lanes are independent, so a sample has the same bits in any lane of any loop.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -61,7 +61,7 @@ class Lanes:
         return Lanes(self.builder, value)
 
     def like(self, other: Operand) -> "Lanes":
-        """Return an operand with as many lanes as this. A number, or a single lane, is repeated."""
+        """Broadcast a number or a single lane to as many lanes as this vector has."""
         if isinstance(other, Lanes):
             return other if other.count == self.count else other.take([0] * self.count)
         number = float(other) if self.is_float else int(other) % 2**self.bits
@@ -116,12 +116,12 @@ class Lanes:
         (x0, x1), (y0, y1), (t0, t1) = (
             (whole & 0xFFFFFFFF, whole >> 32) for whole in map(self.like, (self, factor, term))
         )
-        # Vectors multiply only 32 bits by 32 into 64, and no sum here can overflow.
+        # SIMD has only a 32 x 32 -> 64-bit multiply. None of these sums can overflow.
         middle = x1 * y0 + ((x0 * y0 + t0) >> 32) + t1
         return x1 * y1 + (middle >> 32) + ((x0 * y1 + (middle & 0xFFFFFFFF)) >> 32)
 
     def long_polynomial(self, coefficients: Sequence[float]) -> "Lanes":
-        """The odd and the even powers are summed apart, which halves the wait."""
+        """Evaluate a polynomial's odd and even powers separately, which halves the latency."""
         square, odd = self * self, len(coefficients) % 2
         odds, evens = (square.polynomial(coefficients[k::2]) for k in (odd, 1 - odd))
         return odds.fma(self, evens)
@@ -155,14 +155,14 @@ class Lanes:
         return self.take((i // 2 + i % 2 * self.count for i in range(2 * self.count)), other)
 
     def rarely(self, condition: "Lanes", make: "Callable[[], Lanes]") -> "Lanes":
-        """Return `self.where(condition, make())`, and run that code only if some lane needs it."""
+        """Return `self.where(condition, make())`, but skip `make`'s code if no lane needs it."""
         builder, before = self.builder, self.builder.block
         some = builder.bitcast(condition.value, ir.IntType(self.count))
         with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", some, some.type(0))):
-            mended, within = self.where(condition, make()), builder.block
+            replaced, within = self.where(condition, make()), builder.block
         result = builder.phi(self.value.type)
         result.add_incoming(self.value, before)
-        result.add_incoming(mended.value, within)
+        result.add_incoming(replaced.value, within)
         return self.new(result)
 
 

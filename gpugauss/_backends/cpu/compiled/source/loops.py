@@ -1,4 +1,4 @@
-"""The inner loop: words through a method and a transform to memory, a vector at a time."""
+"""The inner loop: apply a method and a transform to words and store them, one vector at a time."""
 
 import functools
 from typing import Any
@@ -10,15 +10,15 @@ from gpugauss._backends.cpu.compiled.source import machine, methods, pcg, transf
 from gpugauss._backends.cpu.compiled.source.lanes import F16, F32, F64, I8, I16, I32, I64, Lanes
 from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, FEATURES, INTEGER, Code
 
-# Groups of words in a step. Two registers' worth hide each other's waits.
+# Groups of words per iteration: two registers' worth, to hide latency.
 STEP = 32 if "avx512dq" in FEATURES else 16
 
-# The words or the PCG state, whether it is the state, the output, the steps, the parameters as
-# float64, and a CLT sum's terms.
+# The arguments are: the words or the PCG state, a flag that is set for a state, the output, the
+# number of iterations, the parameters as float64, and the number of terms in a CLT sum.
 ARGUMENTS = (ADDRESS, INTEGER, ADDRESS, INTEGER, ADDRESS, INTEGER)
 call = machine.caller(*ARGUMENTS)
 
-# These transforms are so short that making the words is most of the work.
+# These transforms are so cheap that generating the words is most of the work.
 _LIGHT = ("plain", "uniform", "bernoulli", "integers")
 
 
@@ -75,7 +75,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
         narrowed(_values(variant, words, given, terms, out, step), variant.dtype).store(out, step)
 
     def from_state() -> None:
-        # Words are made two steps ahead, so that making them and using them overlap.
+        # Generate words two iterations ahead, so that generating and using them overlap.
         is_light = variant.method in ("raw", "uniform") and variant.transform in _LIGHT
         in_lanes = "avx512dq" in FEATURES or (is_light and "avx2" in FEATURES)
         source = (pcg.Parallel if in_lanes else pcg.Serial)(builder, start)

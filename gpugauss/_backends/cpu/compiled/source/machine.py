@@ -1,4 +1,4 @@
-"""The seam with Numba: what the processor has, raw memory, and compiling to an object file."""
+"""The interface to Numba: CPU features, raw memory access, and compiling to an object file."""
 
 import inspect
 import types as python_types
@@ -28,7 +28,8 @@ ADDRESS, INTEGER = types.CPointer(types.int64), types.int64
 
 class Code(NamedTuple):
     object_file: bytes
-    is_self_contained: bool  # Under settings such as NUMBA_BOUNDSCHECK, it needs Numba's runtime.
+    # False if it needs Numba's runtime, as it does under settings such as NUMBA_BOUNDSCHECK.
+    is_self_contained: bool
 
 
 def _module_of(emit: Callable[..., None], arguments: Sequence[Any]) -> Any:
@@ -42,7 +43,7 @@ def _module_of(emit: Callable[..., None], arguments: Sequence[Any]) -> Any:
 
 
 def _finished(module: Any, arguments: Sequence[Any], level: int) -> Code:
-    """Give a module its entry from Python, and drop all else that `native.FROM_C` does not use."""
+    """Add the Python entry point to a module, drop unused code, and emit an object file."""
     are_addresses = [argument == ADDRESS for argument in arguments]
     module.link_in(binding.parse_assembly(entries.from_python(are_addresses)))
     for symbol in *module.functions, *module.global_variables:
@@ -60,15 +61,16 @@ def _finished(module: Any, arguments: Sequence[Any], level: int) -> Code:
 
 
 def compiled(template: Any, arguments: Sequence[Any], **names: object) -> Code:
-    """Compile a copy of a function that sees these further global names.
+    """Compile a copy of `template` that has `names` as additional globals.
 
     Its arguments are addresses and 64-bit integers. It must not raise, or allocate an array.
     """
     function = python_types.FunctionType(template.__code__, template.__globals__ | names)
     in_c = numba.cfunc(types.none(*arguments), error_model="numpy")(function)
 
-    # The cfunc would report errors through Numba's runtime, so call the function inside it. That
-    # first takes the places for its result and for an exception, and returns a status.
+    # The cfunc wrapper would report errors through Numba's runtime, so call the function that it
+    # wraps. That function takes pointers for its result and an exception first, and returns a
+    # status.
     def call(builder: Any, *values: Any) -> None:
         given = [cgutils.alloca_once(builder, cgutils.voidptr_t) for _ in range(2)] + list(values)
         kind = ir.FunctionType(I32, [value.type for value in given])
@@ -138,13 +140,13 @@ def as_integer(builder: Any, address: Any) -> Any:
 
 
 def stack(count: int) -> Any:
-    """Return the function that gives room for so many integers, until its caller returns."""
+    """Return a function that allocates `count` 64-bit integers on its caller's stack."""
     return inline(ADDRESS)(lambda builder: cgutils.alloca_once(builder, I64, size=count))
 
 
 @inline(ADDRESS, ADDRESS, types.int64)
 def moved(builder: Any, address: Any, distance: Any) -> Any:
-    """Return the address so many bytes further on."""
+    """Return `address` plus `distance` bytes."""
     place = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [distance])
     return builder.bitcast(place, address.type)
 
@@ -152,7 +154,7 @@ def moved(builder: Any, address: Any, distance: Any) -> Any:
 @inline(types.none, ADDRESS, ADDRESS, types.int64)
 def copy(builder: Any, to: Any, start: Any, size: Any) -> None:
     with builder.if_else(builder.icmp_unsigned("==", size, I64(4))) as (single, other):
-        with single:  # It needs no call.
+        with single:  # A constant size avoids a call to memcpy.
             cgutils.raw_memcpy(builder, to, start, I64(4), 1)
         with other:
             cgutils.raw_memcpy(builder, to, start, size, 1)

@@ -1,7 +1,7 @@
-"""The methods' tuned forms for a CPU: from a vector of words to a vector of samples.
+"""The CPU implementations of the methods, from a vector of words to a vector of samples.
 
-Logarithms and sines are polynomials, since the library's take one value at a time. float32 works on
-the halves of words, so that a register holds twice as many lanes.
+Logarithms and sines are polynomials, because libm's functions are scalar. float32 works on 32-bit
+halves of words, so that a register holds twice as many lanes.
 """
 
 import math
@@ -32,7 +32,7 @@ def _with_sign(x: Lanes, sign: Lanes) -> Lanes:
 def _folded(words: Lanes, real: Any, low_bits: int = 32) -> tuple[Lanes, Lanes]:
     """Return the words' top parts, and the smaller of u and 1 - u, for u = (w + 1/2) / 2^64.
 
-    In float32, only so many of the low half's first bits count as part of w.
+    In float32, only the top `low_bits` bits of the low half count as part of w.
     """
     if real == F64:
         nearer = (words ^ words.signed_shift(63)).convert("uitofp", F64)
@@ -57,7 +57,7 @@ def _split(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _minus_two_log(exponent: Lanes, gap: Lanes) -> Lanes:
-    """Both terms of -2 ln(2^e (1 - g)) are positive for e <= 0, so no digit cancels."""
+    """Return -2 ln(2^e (1 - g)). Both terms are positive for e <= 0, so nothing cancels."""
     if gap.bits == 32:
         return gap.fma(gap.polynomial(fitted.LOGARITHM_32), exponent * _MINUS_TWO_LN_2)
     s = gap / (2 - gap)
@@ -65,7 +65,7 @@ def _minus_two_log(exponent: Lanes, gap: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    """Just above 1, its error is small only in absolute terms."""
+    """Return ln(x). Just above 1, the absolute error is small but the relative error is not."""
     return _minus_two_log(*_split(x)) * -0.5
 
 
@@ -73,7 +73,7 @@ def _minus_two_log_unit(words: Lanes, real: Any, low_bits: int = 32) -> Lanes:
     """Return -2 ln u, for u = (w + 1/2) / 2^64."""
     top, nearer = _folded(words, real, low_bits)
     exponent, gap = _split(nearer)
-    is_high = top.top_bit()  # Then 1 - u is at hand with all its digits.
+    is_high = top.top_bit()  # If so, `nearer` is 1 - u at full precision.
     return _minus_two_log(exponent.where(is_high, 0), gap.where(is_high, nearer))
 
 
@@ -89,8 +89,8 @@ def box_muller(words: Lanes, real: Any) -> Lanes:
         (words, turn), digits, sine = words.unzipped(), 52, fitted.SINE_64
     radius = _minus_two_log_unit(words, real, low_bits=9).sqrt()
 
-    # The angle to the x axis, in quarter turns. Both it and its complement are exact and not zero,
-    # so each sample keeps its digits near an axis.
+    # The angle to the x axis, in quarter turns. Both it and its complement are exact and nonzero,
+    # so samples keep their relative precision near an axis.
     doubled, width = turn << 1, turn.bits
     within = (doubled ^ doubled.signed_shift(width - 1)) >> width - 1 - digits
     fraction = _from_fraction(within << 2 if real == F32 else within)
@@ -103,7 +103,7 @@ def box_muller(words: Lanes, real: Any) -> Lanes:
 
 
 def _quantile_ratio(nearer: Lanes) -> Lanes:
-    """Return the quantile over 2u - 1, as kernels/inverse_cdf.cuh explains it."""
+    """Return the quantile divided by 2u - 1. See kernels/inverse_cdf.cuh."""
     is_single = nearer.bits == 32
     height = _minus_two_log(*_split(nearer * (1 - nearer))) * (-1 / _MINUS_TWO_LN_2)  # -depth
 
@@ -118,7 +118,7 @@ def _quantile_ratio(nearer: Lanes) -> Lanes:
 
 
 def _signed_unit(words: Lanes, real: Any) -> Lanes:
-    """Return 2u - 1, with its digits near zero."""
+    """Return 2u - 1, with full relative precision near zero."""
     top, distance = _folded(words ^ 1 << 63, real, low_bits=0)
     return _with_sign(distance + distance, top)
 
@@ -128,14 +128,14 @@ def inverse_cdf(words: Lanes, real: Any) -> Lanes:
 
 
 def open_units(words: Lanes, mirror: Lanes) -> tuple[Lanes, Lanes]:
-    """Return u and 1 - u, each with all its digits. They swap where `mirror` is negative."""
+    """Return u and 1 - u, both at full precision. They are swapped where `mirror` is negative."""
     top, nearer = _folded(words, mirror.element)
     is_high, further = (top ^ _integers(mirror)).top_bit(), 1 - nearer
     return nearer.where(is_high, further), further.where(is_high, nearer)
 
 
 def truncated_centre(words: Lanes, mirror: Lanes, below: Lanes, above: Lanes, mass: Lanes) -> Lanes:
-    """Return the quantile at below + u * mass. u is 1 - u where `mirror` is negative."""
+    """Return the quantile at below + u * mass, using 1 - u for u where `mirror` is negative."""
     p, q = open_units(words, mirror)
     signed_unit = _signed_unit(words, mass.element).fma(mass * mirror, below - above)
     return signed_unit * _quantile_ratio(p.fma(mass, below).minimum(q.fma(mass, above)))
@@ -152,7 +152,7 @@ def leading_uniform(words: Lanes, real: Any) -> Lanes:
 
 
 def clt(sums: Lanes, real: Any, terms: Lanes) -> Lanes:
-    """It is given, in place of each group of words, the sum of the halves that count."""
+    """Return CLT samples. The input is not words, but the sum of each group's 32-bit terms."""
     centred = sums.convert("uitofp", F64) * 2 - terms * (2.0**32 - 1)
     samples = centred * (6 * 2.0**-33) / (terms * 3).sqrt()
     return samples if real == F64 else samples.convert("fptrunc", F32)

@@ -1,7 +1,7 @@
 """Adding up the terms of a Brownian motion: one fill for each node of its tree.
 
-Successive steps share the nodes of the coarse levels. A small motion keeps the latest node's
-normals for each of those levels, and adds them with the same arithmetic as fresh ones.
+Successive time steps share the nodes of the coarse levels. A small motion caches the normals of the
+latest node at each of those levels, and adds them with the same arithmetic as new ones.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from gpugauss._backends.cpu.compiled.source import machine, pcg, runs
 from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, INTEGER, Code, moved
 
 _room = machine.stack(4)
-_REAL: Any = None  # Each precision is compiled with its own.
+_REAL: Any = None  # Each precision is compiled with its own type.
 
 
 @machine.inline(types.voidptr, ADDRESS)
@@ -40,10 +40,11 @@ def _add_terms(
     memo: Any,
     slots: int,
 ) -> None:
-    """`recipes` has that of a fill in place, then that of one that overwrites.
+    """Add each node's weighted normals to `out`.
 
-    `fill` and `jumps` are the addresses of `runs.fill` and of the jump table in streams. `memo`
-    holds 1 + the node in each of its slots, and then the normals of each.
+    `recipes` holds the recipe for an in-place fill, then the recipe for an overwriting one. `fill`
+    and `jumps` are the addresses of `runs.fill` and of the `stream_jumps` table. `memo` holds 1 +
+    the node cached in each slot, followed by each slot's normals.
     """
     position, given, lattice = _room(), _room(), _room()
     lattice[0], lattice[1], lattice[2] = rows, 0, FROM_SEEDS

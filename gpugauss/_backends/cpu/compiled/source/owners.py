@@ -1,7 +1,7 @@
-"""Noticing, at run time, that two threads of a parallel loop draw from one stream.
+"""Detecting at run time that two threads of a parallel loop draw from the same stream.
 
-A new period begins when such a loop starts and when it ends. Each time that a stream prepares a
-block of samples, it records the period and the thread. Another thread in that period is a clash.
+A new period begins whenever a parallel loop starts or ends. Each time a stream prepares a block of
+samples, it records the period and the thread. A different thread in the same period is a clash.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ from numba.core import cgutils
 from gpugauss._backends.cpu.compiled.source import machine
 from gpugauss._backends.cpu.compiled.source.lanes import I64
 
-FIELDS = 2  # in a stream: the period, which starts as -1, and the thread
+FIELDS = 2  # per stream: the period, which starts as -1, and the thread
 
 # The period and the number of clashes. Cached code finds them by name, since their address varies.
 _counts = (ctypes.c_int64 * 2)()

@@ -32,7 +32,7 @@ def _stepped(builder: Any, state: Any, increment: Any) -> Any:
     low, high = _halves(builder, state)
     product = builder.mul(builder.zext(low, I128), I128(MULTIPLIER))
     low, carried = _halves(builder, builder.add(product, increment))
-    # This empty assembly keeps LLVM from reordering the sum, which would lengthen each step's wait.
+    # This empty assembly stops LLVM from reordering the sum, which would add latency to each step.
     carried = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [carried], False)
     high = builder.zext(builder.add(builder.mul(high, I64(MULTIPLIER)), carried), I128)
     return builder.or_(builder.shl(high, I128(64)), builder.zext(low, I128))
@@ -75,7 +75,7 @@ def jumped(builder: Any, state: Any, increment: Any, total: Any) -> Any:
 
 @inline(WIDE, types.int64, WIDE)
 def jump_sum(builder: Any, table: Any, count: Any) -> Any:
-    """Return g for `count` units, a digit at a time, given the address of their `jump_table`."""
+    """Return g for a jump of `count` units, given the address of that unit's `jump_table`."""
     values, sums = 1 << DIGIT_BITS, builder.inttoptr(table, I128.as_pointer())
     total, left, place = (cgutils.alloca_once_value(builder, x) for x in (I128(0), count, sums))
     test, body, end = (builder.append_basic_block(name) for name in ("test", "digit", "jumped"))
@@ -109,7 +109,7 @@ def words_in_lanes(builder: Any, start: Any, count: int) -> Lanes:
 
 
 class Serial:
-    """Emits words one by one. That takes the integer units, which the methods leave idle."""
+    """Emits code that makes one word at a time, on the integer units that methods leave idle."""
 
     def __init__(self, builder: Any, start: Any) -> None:
         self._builder, self._increment = builder, _load(builder, start, I64(1))
@@ -127,7 +127,7 @@ class Serial:
 
 
 class Parallel(Serial):
-    """Emits words in lanes, each of which leaps over the others' words."""
+    """Emits code that makes words in SIMD lanes. Each lane jumps over the other lanes' words."""
 
     LANES = 16
 
@@ -149,7 +149,7 @@ class Parallel(Serial):
         for place in range(count // self.LANES):
             low, high = (Lanes(builder, builder.load(half)) for half in self._halves)
             _output(low, high).store(words, place)
-            # Vectors multiply only 32 bits by 32 into 64, and no sum here can overflow.
+            # SIMD has only a 32 x 32 -> 64-bit multiply. None of these sums can overflow.
             low_0, low_1 = low & _LOW_HALF, low >> 32
             first = low_0 * power_0 + (term_low & _LOW_HALF)
             second = low_1 * power_0 + (first >> 32) + (term_low >> 32)

@@ -1,7 +1,8 @@
 """The outer loop: finding each run of a fill in the stream, and handing it to an inner loop.
 
-The middle of a long run goes straight to the output. Short runs and the ends of long ones are
-pieces: their words are gathered, so that they too fill whole vectors, and their values copied out.
+The middle of a long run is written directly to the output. Short runs and the ends of long ones are
+"pieces": their words are gathered into a buffer so that they also fill whole vectors, and their
+values are then copied out.
 """
 
 from typing import Any
@@ -17,21 +18,21 @@ from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, INTEGER, Cod
 
 _GATHERED = 256  # groups
 _LONG = 4 * STEP  # groups
-_MOST_AXES = 40
+_MAX_AXES = 40
 
 # The output, a PCG state, the first sample, a count, the parameters, and the recipe.
 FIRST_ARGUMENTS = ADDRESS, ADDRESS, uint64, INTEGER, ADDRESS, ADDRESS
-call = machine.caller(*FIRST_ARGUMENTS, ADDRESS, ADDRESS)  # of what `fill` compiles
+call = machine.caller(*FIRST_ARGUMENTS, ADDRESS, ADDRESS)  # calls the code that `fill` compiles
 
 _room_for_groups = machine.stack(2 * _GATHERED)
 _room_for_pieces = machine.stack(3 * _GATHERED)
-_room_for_axes = machine.stack(2 * _MOST_AXES + 2)
-_room_for_jumps = machine.stack(4 * _MOST_AXES + 4)
+_room_for_axes = machine.stack(2 * _MAX_AXES + 2)
+_room_for_jumps = machine.stack(4 * _MAX_AXES + 4)
 
 
 @numba.extending.register_jitable
 def _jump_sum(recipe: Any, groups: Any) -> Any:
-    """Return g for so many groups."""
+    """Return the jump sum g for this number of groups."""
     words = pcg.times_plus(pcg.wide(groups), pcg.wide(recipe[recipes.STREAM_WORDS]), pcg.wide(0))
     return pcg.jump_sum(recipe[recipes.JUMPS], words)
 
@@ -40,17 +41,18 @@ def _jump_sum(recipe: Any, groups: Any) -> Any:
 def _fill(
     out: Any, start: Any, first: Any, length: int, given: Any, recipe: Any, lattice: Any, each: Any
 ) -> None:
-    """Write runs of `length` values end to end, from the `first`-th sample after a PCG state.
+    """Write runs of `length` values back to back, from sample `first` after the state `start`.
 
-    `lattice` holds the number of runs, that of the axes, where the runs start, and an extent and
-    a step for each axis, the innermost first. `each` holds a seed for each run if they start
-    FROM_SEEDS, or its distance in samples from the `first` if they are LISTED.
+    `lattice` holds the number of runs, the number of axes, how the runs start (ON_LATTICE,
+    FROM_SEEDS or LISTED), and then an extent and a step for each axis, innermost first. `each`
+    holds one entry per run: its seed for FROM_SEEDS, or its offset in samples from `first` for
+    LISTED.
     """
     loop, words, shift = recipe[recipes.LOOP], recipe[recipes.GATHERED_WORDS], recipe[recipes.SHIFT]
     size, terms, in_place = recipe[recipes.SIZE], recipe[recipes.TERMS], recipe[recipes.IN_PLACE]
     gathered, values, pieces = _room_for_groups(), _room_for_groups(), _room_for_pieces()
-    # One tick of an axis moves a run's start by one of two numbers of groups, and the middle of a
-    # run has one of two lengths. So few jumps are ever worked out.
+    # A step along an axis moves a run's start by one of only two numbers of groups, and the middle
+    # of a run has one of only two lengths. The jumps are cached, so few are ever computed.
     counters, jump_groups, jump_sums = _room_for_axes(), _room_for_axes(), _room_for_jumps()
     runs, axes, starts = lattice[0], lattice[1], lattice[2]
     for slot in range(2 * axes + 2):
@@ -63,7 +65,7 @@ def _fill(
     run = left = odd = done = used = listed = 0
     while left or run < runs:
         if not left:
-            if starts == FROM_SEEDS:  # `base` is then g for the distance that all have moved.
+            if starts == FROM_SEEDS:  # `base` is then g for the distance that all the seeds moved.
                 increment = pcg.load(each, 2 * run + 1)
                 state = pcg.jumped(pcg.load(each, 2 * run), increment, base)
             elif starts == LISTED:
@@ -127,12 +129,12 @@ def _fill(
 def _column(
     out: Any, start: Any, first: Any, count: int, given: Any, recipe: Any, step: int
 ) -> None:
-    """Write every `step`-th value. `_fill` would take three times as long over such runs."""
+    """Write every `step`-th value. `_fill` would take three times as long on runs of length 1."""
     loop, words, shift = recipe[recipes.LOOP], recipe[recipes.GATHERED_WORDS], recipe[recipes.SHIFT]
     size, in_place = recipe[recipes.SIZE], recipe[recipes.IN_PLACE]
     gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
     increment, zero, odd = pcg.load(start, 1), pcg.wide(0), numba.int64(first) & shift
-    for within in range(2):  # The leap depends on where in its group a sample lies.
+    for within in range(2):  # The jump depends on the sample's place in its group.
         total = _jump_sum(recipe, (within + step) >> shift)
         pcg.store(leaps, 2 * within, pcg.jumped(pcg.wide(1), zero, total))
         pcg.store(leaps, 2 * within + 1, pcg.jumped(zero, increment, total))
@@ -145,7 +147,7 @@ def _column(
                 gathered[2 * index + 1] = pcg.word(pcg.stepped(state, increment))
             state = pcg.times_plus(state, pcg.load(leaps, 2 * odd), pcg.load(leaps, 2 * odd + 1))
             odd = (odd + step) & shift
-        for index in range(used if in_place else 0):  # Either sample of a pair may be the one.
+        for index in range(used if in_place else 0):  # Either sample of a pair may be kept.
             for part in range(shift + 1):
                 value = moved(values, ((index << shift) + part) * size)
                 copy(value, moved(out, (done + index) * size), size)
@@ -159,7 +161,7 @@ def _column(
 def _net(
     out: Any, rows: Any, first: Any, count: int, given: Any, recipe: Any, width: int, latest: Any
 ) -> None:
-    """Write values from the `first`-th Sobol word on. `latest` has room for a word a dimension."""
+    """Write values from Sobol word `first` on. `latest` is scratch, one word per dimension."""
     loop, size, in_place = recipe[recipes.LOOP], recipe[recipes.SIZE], recipe[recipes.IN_PLACE]
     gathered, values = _room_for_groups(), _room_for_groups()
     point, dimension = numba.int64(first) // width, numba.int64(first) % width

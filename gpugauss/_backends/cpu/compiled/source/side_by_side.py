@@ -1,7 +1,7 @@
-"""Steps on tables of vectors, in which each lane belongs to another Brownian path.
+"""Operations on tables of vectors, in which each lane belongs to a different Brownian path.
 
-They take addresses, and distances in bytes, as integers. No lane's value depends on another's, so a
-path has the same bits wherever it lies in a draw.
+They take addresses and byte strides as integers. Lanes are independent, so a path has the same bits
+wherever it is in a draw.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def _real(dtype: Dtype) -> Any:
 
 
 def weighted_sum(dtype: Dtype, lanes: int) -> Any:
-    """Return the step that adds up three vectors times three weights. Nothing in it is fused."""
+    """Return the step that computes a weighted sum of three vectors, without fused operations."""
 
     def emit(b: Any, out: Any, first: Any, second: Any, third: Any, weights: Any) -> None:
         x, y, z = (
@@ -72,7 +72,7 @@ def copy(dtype: Dtype, lanes: int) -> Any:
 
 
 def transpose(dtype: Dtype, size: int) -> Any:
-    """Return the step that copies a square of numbers, transposed. Its size is a power of two."""
+    """Return the step that copies and transposes a square tile. `size` is a power of two."""
 
     def emit(b: Any, out: Any, out_step: Any, start: Any, step: Any) -> None:
         rows = [Lanes.load(b, _at(b, start, step, k), _real(dtype), size) for k in range(size)]

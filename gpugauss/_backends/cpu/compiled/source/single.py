@@ -1,7 +1,7 @@
-"""One sample at a time, for users' loops.
+"""One sample at a time, for users' Numba loops.
 
-A stream holds a block of words. The first normal that is asked of a block makes all that could be,
-so that a loop gets the speed of vectors, and the bits of a fill.
+A stream buffers a block of words. The first request for a normal computes the normals of the whole
+block, so a scalar loop runs at SIMD speed and gives the same bits as an array draw.
 """
 
 from typing import Any
@@ -16,14 +16,16 @@ from gpugauss._sequence.methods import BOX_MULLER, SPARE_NUMBERS, UNIFORM
 from gpugauss._sequence.pcg import leap
 from gpugauss._util.dtypes import FLOAT32, FLOAT64
 
-_BLOCK = 24  # words. A stream is then small enough for the quickest path of malloc.
-_FEW = 4  # words, at the end of a stream's first block. Many streams give only a few samples.
-_UNUSED = 2 * _BLOCK  # `_NEXT` before the first block
+_BLOCK = 24  # words. This keeps a stream small enough for malloc's fastest path.
+# A stream's first block holds only this many words, at its end. Many streams give few samples.
+_FEW = 4
+_UNUSED = 2 * _BLOCK  # the value of `_NEXT` before the first block
 _HAS_LANES = "avx2" in machine.FEATURES
 
-# The places of a stream's 8-byte fields, after its PCG state. A float64 pair may start at an even
-# or an odd word, so those have a table each, in which a pair lies at the place of its first word.
-# _READY has a bit for each such place that is filled, and _SINGLES for the whole float32 table.
+# The indices of a stream's 8-byte fields, which follow its PCG state. A float64 pair may start at
+# an even or an odd word, so there is a table for each case, indexed by the pair's first word.
+# _READY has one bit for each pair that has been computed, and the bit _SINGLES for the whole
+# float32 table.
 _NEXT, _READY, _SPARE_KIND, _SPARE, _OWNER = range(4, 9)
 _WORDS, _TABLE = _OWNER + owners.FIELDS, _BLOCK + 3
 _EVEN, _ODD, _SINGLE, FIELDS = (_WORDS + _TABLE * place for place in (1, 2, 3, 4))
@@ -73,12 +75,12 @@ def _pair_at(place: int) -> int:
 
 @_inlined
 def _is_third(stream: Any) -> Any:
-    """Return whether the last float64 pair, in the block before, started three words ago."""
+    """Return whether the previous block's last float64 pair started three words before this one."""
     return stream[_SPARE] == _pair_at(stream[_NEXT] + _BLOCK - 3) + 1
 
 
 def _prepare(stream: Any, wanted: int, table: int) -> None:
-    """Have so many words at hand, and the normals of the table that goes with them, if any."""
+    """Make `wanted` words available, and compute their normals in `table`, unless it is 0."""
     left = max(_BLOCK - stream[_NEXT], 0)
     if left < wanted:
         first = _BLOCK - _FEW if stream[_NEXT] == _UNUSED else 0
@@ -100,7 +102,7 @@ def _prepare(stream: Any, wanted: int, table: int) -> None:
         _few_32(words, normals) if skipped else _block_32(words, normals)
         stream[_READY] |= _SINGLES
     elif table and place < 3 and not stream[_READY] and _is_third(stream):
-        # A normal and a uniform in turn, as in a Metropolis step, need a third of the pairs.
+        # Alternating a normal and a uniform, as a Metropolis step does, uses only every third pair.
         at = moved(stream, 8 * place)
         _every_third_pair(moved(at, 8 * _WORDS), moved(at, 8 * _EVEN), moved(at, 8 * _ODD))
         stream[_READY] = _EVERY_THIRD << place & _WHOLE_PAIRS
@@ -115,8 +117,8 @@ def prepare() -> Code:
     return machine.compiled(_prepare, (ADDRESS, INTEGER, INTEGER))
 
 
-# Users' cached code finds it by name. Numba would count references to the stream around a call of
-# its own kind, at every draw.
+# Users' cached code finds this function by name. With an ordinary Numba call, every draw would
+# update the stream's reference count.
 PREPARE_SYMBOL = "gpugauss_prepare_stream"
 _prepare_by_name = types.ExternalFunction(PREPARE_SYMBOL, types.void(ADDRESS, INTEGER, INTEGER))
 
@@ -129,7 +131,7 @@ def _prepared(stream: Any, wanted: int, table: int) -> None:
 
 @_inlined
 def start(stream: Any, root: Any, jumps: Any, index: Any) -> None:
-    """Put a stream at the start of number `index`, by the table of `pcg.stream_jumps`."""
+    """Initialise `stream` to the start of stream `index`. `jumps` is from `pcg.stream_jumps`."""
     total = pcg.jump_sum(jumps, pcg.wide(index))
     pcg.store(stream, 0, pcg.jumped(pcg.load(root, 0), pcg.load(root, 1), total))
     pcg.store(stream, 1, pcg.load(root, 1))

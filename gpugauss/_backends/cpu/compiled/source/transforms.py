@@ -1,4 +1,4 @@
-"""The transforms' tuned forms for a CPU: from a vector of samples to a vector of values.
+"""The CPU implementations of the transforms, from a vector of samples to a vector of values.
 
 Each takes the samples, then its parameters in the working precision.
 """
@@ -12,7 +12,8 @@ def plain(samples: Lanes) -> Lanes:
 
 
 def affine(z: Lanes, loc: Lanes, scale: Lanes) -> Lanes:
-    # Unfused, to equal NumPy's transform, which serves the same draw with arrays for parameters.
+    # Not fused, so that it matches NumPy's transform, which may serve the same draw when the
+    # parameters are arrays.
     return z * scale + loc
 
 
@@ -29,7 +30,7 @@ def exponential(words: Lanes, scale: Lanes) -> Lanes:
 
 
 def integers(words: Lanes, carry: Lanes, count_high: Lanes, count_low: Lanes) -> Lanes:
-    if carry.is_float:  # It is a plain number, and not the output.
+    if carry.is_float:  # It is a scalar parameter, and was not read from the output.
         carry = carry.convert("fptosi", I64)
     count = (count_high.convert("fptosi", I64) << 32) + count_low.convert("fptosi", I64)
     return words.high_product(count, carry)
@@ -53,7 +54,7 @@ def truncated(
 def truncated_by_bounds(
     words: Lanes, loc: Lanes, scale: Lanes, low: Lanes, high: Lanes, *, dtype: str
 ) -> Lanes:
-    """Intervals, tails and narrow intervals are worked out in float64."""
+    """Truncate with any bounds. Intervals, and samples in hard ones, are computed in float64."""
     if low.bits == 32:
         loc, scale, low, high = (x.convert("fpext", F64) for x in (loc, scale, low, high))
     interval = intervals.Interval(loc, scale, low, high, dtype)
