@@ -91,7 +91,7 @@ def _cells(line: Line) -> list[str]:
 
 def _with_tables(text: str) -> str:
     def table(found: re.Match[str]) -> str:
-        body = report.table(["Job", "Million a second", "Against"], map(_cells, TABLES[found[2]]))
+        body = report.table(["Job", "Million per second", "Against"], map(_cells, TABLES[found[2]]))
         return f"{found[1]}\n{body}\n{found[3]}"
 
     return re.sub(r"(<!-- bench.publish: (\w+) -->).*?(<!-- end -->)", table, text, flags=re.S)

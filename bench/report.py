@@ -49,7 +49,7 @@ def tables(rows: Sequence[Row]) -> str:
     for device, name in ("cuda", "GPU"), ("cpu", "CPU"):
         own = [row for row in rows if row["device"] == device]
         if races := [_race(row) for row in own if "peers" in row]:
-            headings = "Samples", "Million a second", "Fastest peer", "Ratio"
+            headings = "Samples", "Million per second", "Fastest peer", "Ratio"
             found.append(table([f"{name} job", *headings, "Targets, and what was reached"], races))
         if limits := [_limit(row) for row in own if "peers" not in row]:
             found.append(table([f"{name} quantity", "Measured", "At most"], limits))

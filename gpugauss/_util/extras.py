@@ -17,7 +17,7 @@ REQUIREMENTS = {
     "cuda13": ["cupy-cuda13x>=14.3", "cuda-toolkit[nvrtc,cudart]==13.*", "nvidia-cublas==13.*"],
     "dask": ["dask[array]>=2025.1"],
     "jax": ["jax>=0.10"],
-    "numba": ["numba>=0.61.2"],
+    "numba": ["numba>=0.62"],
     "plot": ["matplotlib>=3.9"],
 }
 
