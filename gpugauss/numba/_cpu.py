@@ -35,12 +35,13 @@ class StreamsType(types.Type):  # type: ignore[misc]
 
 
 class StreamType(types.Type):  # type: ignore[misc]
-    """Counted memory, so that a stream can be kept and returned like any object."""
+    """Reference-counted memory, so that a stream can be stored and returned like any object."""
 
     mutable = True  # A parallel loop must not share one between its threads.
 
 
-# Numba finds a user's cached function by its argument types, so after an upgrade it compiles anew.
+# Numba's cache is keyed on argument types, so the version in these names makes users' functions
+# compile again after an upgrade.
 STREAMS = StreamsType(f"gpugauss.Streams[{native.VERSION}]")
 STREAM = StreamType(f"gpugauss.Stream[{native.VERSION}]")
 _FIELDS = types.UniTuple(types.uint64, 5)
@@ -71,7 +72,7 @@ del Streams._numba_type_
 
 def _fields(streams: Streams[Any], version: str | None = None) -> tuple[int, ...]:
     """Cached code calls this by name, with the version of gpugauss that it was compiled for."""
-    if version != native.VERSION:  # It got its streams from `objmode`, and not as an argument.
+    if version != native.VERSION:  # The streams came from `objmode`, not from an argument.
         raise RuntimeError(
             "this function was cached with another version of gpugauss; clear Numba's cache by "
             "deleting its .nbi and .nbc files, in __pycache__ or NUMBA_CACHE_DIR"

@@ -28,9 +28,9 @@ _POINTER = types.CPointer(types.uint64)
 
 
 class StreamsType(types.BaseTuple):  # type: ignore[misc]
-    """The kernels' Streams. A tuple is the one struct that Numba passes to a kernel by value."""
+    """The kernels' Streams, as a tuple, which is the only struct that Numba passes by value."""
 
-    # What Numba takes a constant index of a tuple to give.
+    # Numba looks here for the type of a tuple's item at a constant index.
     types: ClassVar[Any] = collections.defaultdict(lambda: STREAM)
 
     def __len__(self) -> int:
@@ -41,7 +41,7 @@ class StreamsType(types.BaseTuple):  # type: ignore[misc]
 
 
 class StreamType(types.Type):  # type: ignore[misc]
-    """The address of a gpugauss::Rng, in the frame of the function that made it."""
+    """The address of a gpugauss::Rng in the stack frame of the function that created it."""
 
 
 STREAMS: Any = StreamsType("gpugauss.KernelStreams")
@@ -59,7 +59,7 @@ class _StreamModel(core_models.PrimitiveModel):  # type: ignore[misc]
 def _type_of(streams: Streams[Any], context: Any) -> Any:
     _methods.require_argument(context)
     if not isinstance(streams, KernelStreams):
-        raise TypeError("these streams are on the CPU; a kernel needs those of a GPU's generator")
+        raise TypeError("these streams are on the CPU; a kernel needs streams from a GPU generator")
     return STREAMS
 
 

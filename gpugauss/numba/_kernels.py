@@ -1,4 +1,4 @@
-"""Loading the support for kernels. If numba-cuda is unusable, only a kernel raises an error."""
+"""Loading the support for kernels. If numba-cuda is unusable, only using a kernel raises."""
 
 import importlib
 import operator
@@ -15,18 +15,19 @@ from gpugauss.thread_streams import Streams
 def _raise_in_kernels(cause: Exception) -> None:
     message = f"streams in a kernel need numba-cuda 0.27 or later; loading it gave {cause!r}"
 
-    def refuse(*_: object) -> None:
+    def raise_error(*_: object) -> None:
         raise TypingError(message)
 
     def index(streams: Any, index: Any) -> None:
         if streams == STREAMS:
-            refuse()
+            raise_error()
 
-    # Older versions give a kernel's arguments the CPU's types, and newer ones have their own.
+    # Older versions of numba-cuda use Numba's CPU types for a kernel's arguments, and newer ones
+    # have their own.
     overload(operator.getitem, target="cuda")(index)
     overload_method(StreamsType, "generator", target="cuda")(index)
     if typeof := sys.modules.get("numba.cuda.typing.typeof"):
-        typeof.typeof_impl.register(Streams)(refuse)
+        typeof.typeof_impl.register(Streams)(raise_error)
 
 
 try:

@@ -1,7 +1,7 @@
 """Raising an error when a stream in a kernel would outlive its memory.
 
-A kernel cannot allocate, so each `streams[i]` in the source has one slot in its function's frame.
-The stream there is lost when the function returns, or when a loop comes back to that expression.
+A kernel cannot allocate, so each `streams[i]` in the source gets one slot in its function's stack
+frame. That stream is lost when the function returns, or when a loop evaluates the expression again.
 """
 
 from typing import Any
@@ -35,11 +35,11 @@ def _live_after(function: Any, label: int, assignment: Any) -> set[str]:
 @rewrites.register_rewrite("after-inference")
 class _CheckLifetimes(rewrites.Rewrite):  # type: ignore[misc]
     def __init__(self, state: Any) -> None:
-        # The type of a tuple or of a bound method is named after what it holds.
+        # The name of a tuple's or bound method's type includes the types that it holds.
         self._holders = {name for name, kind in state.typemap.items() if STREAM_NAME in kind.name}
 
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
-        """Check the streams that a block starts. Nothing is rewritten."""
+        """Check the streams that a block creates. Nothing is rewritten."""
         for assignment in block.find_insts(ir.Assign):
             if assignment.target.name in self._holders:
                 inputs = _inputs(assignment)

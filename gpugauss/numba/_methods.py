@@ -17,7 +17,7 @@ KINDS += [("raw", "uint64")]
 
 
 def require_argument(context: Any) -> None:
-    """Take the context in which Numba asks for the type of some streams."""
+    """Raise if Numba is typing streams as a global constant, and not as an argument."""
     if context.purpose.name == "constant":
         raise TypingError("compiled code cannot read global streams; pass them as an argument")
 
@@ -59,7 +59,7 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
             return draw(rng)
 
         def shifted(rng: Any, loc: Any, scale: Any) -> Any:
-            # A kernel or a parallel loop cannot raise.
+            # A kernel or a parallel loop cannot raise, so a negative scale gives NaN.
             spread = number(scale) if scale >= 0 else number(math.nan)
             return draw(rng) * spread + number(loc)
 
@@ -85,7 +85,7 @@ def register(overload: Callable[[str], Any], jitable: Any, draws: Mapping[Kind, 
             fill = filler((name, _real(dtype, out)), False, size, out)
 
             def method(rng: Any, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
-                made = fill(rng, 0, 1, size, out)  # In a kernel, it could not return `out`.
+                made = fill(rng, 0, 1, size, out)  # In a kernel, `fill` could not return `out`.
                 return made if out is None else out
 
             return method

@@ -1,8 +1,8 @@
 """Raising an error when the threads of a parallel loop share a stream, and would repeat values.
 
-A stream that is plainly the same in every iteration is found as the loop compiles. Whether
-`kept[order[i]]` is depends on the data, so a loop that is given streams in a container is checked
-as it runs.
+A stream that is clearly the same in every iteration is detected at compile time. Whether
+`kept[order[i]]` is shared depends on the data, so a loop that gets its streams from a container is
+checked at run time.
 """
 
 import weakref
@@ -24,8 +24,8 @@ _SHARED = (
 )
 _PARTS = "static_getitem", "getattr", "exhaust_iter"
 
-# Numba shows an extension the function that it compiles only in a rewrite, before it has made the
-# parallel loops. So the rewrite keeps the compiler's state, for an event that comes after that.
+# An extension can see the function being compiled only in a rewrite pass, which runs before Numba
+# creates the parallel loops. So the rewrite saves the compiler's state for a later event.
 _compiling: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
@@ -63,9 +63,9 @@ def _assignments(loop: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _keep_streams_inside(loop: Any, typemap: Any) -> None:
-    """Stop Numba from moving `streams[0]` out of a loop, where iterations would then share it.
+    """Stop Numba from hoisting `streams[0]` out of a loop, which would share it between threads.
 
-    Numba leaves in place whatever is put in a tuple, and removes the unused tuple afterwards.
+    Numba does not hoist a value that is put in a tuple, and removes the unused tuple later.
     """
     for assignment, block in _assignments(loop):
         if typemap[assignment.target.name] == STREAM:
@@ -78,7 +78,7 @@ def _keep_streams_inside(loop: Any, typemap: Any) -> None:
 
 
 def _may_hold_a_stream(kind: Any) -> bool:
-    """A container's type is named after what it holds, and a generator's after its arguments."""
+    """Go by the type's name, which includes a container's items or a generator's arguments."""
     return kind != STREAMS and (STREAM.name in kind.name or STREAMS.name in kind.name)
 
 

@@ -14,7 +14,10 @@ _FLOAT64 = torch.finfo(torch.float64)
 
 
 def require_within(tensor: Any, low: float, high: float, message: str) -> None:
-    """Raise RuntimeError unless all are in [low, high]. As in PyTorch, no GPU is waited for."""
+    """Raise RuntimeError unless all values are in [low, high].
+
+    As in PyTorch, the check is asynchronous on a GPU.
+    """
     if type(tensor) is not torch.Tensor or not tensor.is_cpu:
         holds = ((tensor >= low) & (tensor <= high)).all()
         _private.assert_async(holds.full_tensor() if _shards.is_sharded(holds) else holds, message)
@@ -25,7 +28,7 @@ def require_within(tensor: Any, low: float, high: float, message: str) -> None:
 
 
 def _compiled(name: str, tensor: Any) -> Any:
-    """Return a compiled loop, if those serve this tensor."""
+    """Return the compiled loop with this name, or None if it cannot be used for this tensor."""
     if not (tensor.is_cpu and CPU.engine.name == "numba"):
         return None
     return forks.imported("gpugauss._backends.cpu.compiled.native").function(f"choices.{name}").call
@@ -38,9 +41,10 @@ def _new(like: Any, shape: Any, dtype: torch.dtype) -> Any:
 def _shuffled(targets: Any) -> Any:
     """Return the Fisher-Yates shuffle in which item i swaps with item targets[i] <= i, in parallel.
 
-    Step i leaves i at its target, and moves what was there to place i. So a place ends with the
-    last step that aims at it, if any does. Otherwise it keeps what its own step moved there: the
-    previous step with the same target or, failing that, what the target's own step had moved.
+    Step i puts i at its target, and moves the value that was there to position i. So a position
+    ends up with the last step that targets it, if any does. Otherwise it keeps the value that its
+    own step moved there: the previous step with the same target or, failing that, the value that
+    the target's own step moved.
     """
     steps = torch.arange(count := len(targets), device=targets.device)
     ordered, order = targets.sort(stable=True)
@@ -84,7 +88,7 @@ def _searched(sums: Any, u: Any) -> Any:
 
 
 def multinomial(out: Any, key: Key, weights: Any, replacement: bool) -> None:
-    """Choose along the last axis. The sums are in float64, so that devices hardly ever differ."""
+    """Choose along the last axis. The sums use float64, so that devices almost always agree."""
     if not weights.numel():
         key()
         return

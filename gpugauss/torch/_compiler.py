@@ -1,7 +1,7 @@
 """Overriding samplers in compiled code, where Inductor would otherwise draw its own noise.
 
-When a graph is functionalised, each overridden sampler becomes our custom operators. A graph that
-has a sampler is guarded on the override's level, so it is compiled again if that changes.
+When a graph is functionalised, each overridden sampler is replaced by our custom operators. A graph
+that has a sampler is guarded on the override's level, so it is recompiled if that changes.
 """
 
 import functools
@@ -22,7 +22,7 @@ _TAG = re.compile(r"\[gpugauss [^]]*\]")
 
 
 class _Trace:
-    """What is known of the overrides while one graph is traced."""
+    """The state of the overrides while one graph is traced."""
 
     def __init__(self) -> None:
         self.outer: int | None = None  # the level around the compiled function
@@ -38,12 +38,12 @@ def trace(mode: Any = None) -> _Trace:
 
 @functools.cache
 def _checksum() -> int:
-    """A cached graph holds the operators that this code put there, so it must not outlive it."""
+    """Hash this package, so that cached graphs are invalidated when its code changes."""
     return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def _guard(level: int, index: int) -> None:
-    """Have the graph used only at this level: in this process, and from the caches on disk."""
+    """Restrict the graph to this level, both in this process and in the disk caches."""
 
     def holds(_: object) -> bool:
         return scope.level(None, index) == level
@@ -87,7 +87,7 @@ def _draw(name: str, out: Any, *parameters: Any) -> Any:
 def _on_fake(
     sampler: Sampler, mode: Any, operator: Any, types: Any, arguments: Any, options: Any
 ) -> Any:
-    """The compiler first runs each operator on fake tensors, which is the time to guard."""
+    """Install the guard when the compiler first runs an operator, which is on fake tensors."""
     if _private.compilation() and is_ours(sampler, _device(arguments, options), mode):
         _ops.draws_in_a_branch()
         has_generator = split_generator(arguments, options)[0] is not None
@@ -109,7 +109,7 @@ def _on_functional(
 
 
 def forget_compiled_code() -> None:
-    """Graphs from before the first override have no guard, and would never notice one."""
+    """Discard graphs compiled before the first override. They have no guard to detect it."""
     if "torch._dynamo" in sys.modules:
         _private.find(_private.FORGET_COMPILED_CODE)()
 

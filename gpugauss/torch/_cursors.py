@@ -13,7 +13,7 @@ from gpugauss._util.dtypes import AnyArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.torch._keys import WORDS, Key
 
-_REFUSAL = (
+_CAPTURE_REASON = (
     "a replay would repeat its numbers; give generator=gpugauss.default_rng(seed, capturable=True),"
     " or draw outside the graph"
 )
@@ -32,9 +32,9 @@ class KeyState(PcgState):
 
 
 class KeyCursor(Cursor):
-    """The stream of one call. It asks for its key last, so that a refused call takes none."""
+    """The stream of one call. The key is taken last, so a call that raises consumes no key."""
 
-    capture_refusal = _REFUSAL
+    capture_refusal = _CAPTURE_REASON
 
     def __init__(self, key: Key) -> None:
         self._key: Key | None = key
@@ -50,9 +50,9 @@ class KeyCursor(Cursor):
 
 
 class RowsCursor(BatchCursor):
-    """The same for a list of keys, one for each row."""
+    """Like `KeyCursor`, but with one key for each row."""
 
-    capture_refusal = _REFUSAL
+    capture_refusal = _CAPTURE_REASON
 
     def __init__(self, keys: Sequence[Key]) -> None:
         super().__init__(Position(SUMS), np.empty((len(keys), WORDS), np.uint64))

@@ -1,4 +1,4 @@
-"""Overriding the samplers of DTensors. A kernel sees a shard, but not its place in the whole."""
+"""Overriding the samplers of DTensors. A kernel alone sees a shard but not its global offset."""
 
 import functools
 from typing import Any
@@ -14,8 +14,8 @@ for _name in _private.DTENSOR_PARTS:
     _private.find(_name)
 
 
-class _Unruled(DTensor):  # type: ignore[misc]
-    """A rule applies to one exact class, so DTensor's own dispatch serves this one."""
+class _PlainDTensor(DTensor):  # type: ignore[misc]
+    """A dispatch rule applies to one exact class, so this subclass gets DTensor's own dispatch."""
 
 
 def _pass_on(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -24,7 +24,7 @@ def _pass_on(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any])
     def alias(x: Any) -> Any:
         if type(x) is not DTensor:
             return x
-        originals[id(other := _Unruled(x._local_tensor, x._spec, requires_grad=False))] = x
+        originals[id(other := _PlainDTensor(x._local_tensor, x._spec, requires_grad=False))] = x
         return other
 
     result = operator(*map(alias, arguments), **{name: alias(x) for name, x in options.items()})
@@ -49,9 +49,9 @@ def _rule(
 
 
 def factory(original: Any, make: Any, size: Any, **options: Any) -> Any:
-    """Stand in for the helper of `torch.distributed.tensor.rand` and `randn`.
+    """Replace the helper behind `torch.distributed.tensor.rand` and `randn`.
 
-    It would have each rank draw only its shard, so all shards would get the same key and values.
+    The original has each rank draw only its shard, so all shards would get the same key and values.
     """
     if make not in (torch.rand, torch.randn):
         return original(make, size, **options)

@@ -29,12 +29,12 @@ Parameters = tuple[Any, ...]
 Step = tuple[str, Parameters]  # one of OPERATIONS, with its parameters
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 _OUR_GENERATORS = (Generator, BatchGenerator)
-IS_ROCM = torch.version.hip is not None  # Its tensors say that they are CUDA's.
+IS_ROCM = torch.version.hip is not None  # ROCm tensors report `is_cuda`.
 
 
 class Operation(NamedTuple):
     make: Factory
-    adds: bool = False  # The tensor itself is the first parameter.
+    adds: bool = False  # whether the tensor itself is the first parameter
 
 
 OPERATIONS = {
@@ -59,7 +59,7 @@ def _backend(index: int) -> Backend:
 
 
 def _is_native(tensor: Any) -> Any:
-    """Return whether a back end can write to this tensor. Others get their values from the CPU."""
+    """Return whether a back end can write this tensor. Other tensors are filled via the CPU."""
     return tensor.is_cpu or (tensor.is_cuda and not IS_ROCM)
 
 
@@ -70,16 +70,16 @@ def new(size: Sequence[int], **options: Any) -> Any:
 
 def require_floating(dtype: torch.dtype) -> None:
     if not (dtype.is_floating_point or dtype.is_complex):
-        raise TypeError(f"dtype must be a floating or complex one, not {dtype}")
+        raise TypeError(f"dtype must be floating-point or complex, not {dtype}")
 
 
-def refuse_vmap() -> None:
+def raise_for_vmap() -> None:
     raise RuntimeError("vmap would give each element the same noise; draw it outside vmap")
 
 
-def refuse_repeats() -> None:
+def require_fresh_noise() -> None:
     if any(level.key() == _private.VMAP for level in _private.transforms() or ()):
-        refuse_vmap()
+        raise_for_vmap()
     if is_jit_tracing():
         checks.refuse_tracing()
 
@@ -87,7 +87,10 @@ def refuse_repeats() -> None:
 def _as_real(
     operation: Operation, tensor: Any, given: Parameters
 ) -> tuple[Operation, Any, Parameters]:
-    """As in PyTorch, both parts of a complex normal have the mean, and half of the variance."""
+    """View a complex draw as a real one.
+
+    As in PyTorch, each part of a complex normal has the given mean and half the variance.
+    """
     if operation.make is uniform.interval:
         return operation, torch.view_as_real(tensor), given
     if operation.make not in (normal.standard, normal.shifted, normal.signed):
@@ -101,7 +104,7 @@ def _as_real(
 def _fill_one(
     cursor: BaseCursor, operation: Operation, tensor: Any, given: Parameters, own: Any = None
 ) -> None:
-    """`own` is the back end that a capturable cursor is tied to."""
+    """Fill one tensor. `own` is the back end that a capturable cursor is tied to, if any."""
     tensor = tensor.detach()
     if operation is OPERATIONS["randn"]:
         _pages.prefer_huge(tensor)
@@ -115,14 +118,14 @@ def _fill_one(
     if cursor.rows and tensor.shape[:1] != cursor.rows:
         shape = tuple(tensor.shape)
         raise ValueError(
-            f"there are {cursor.rows[0]} generators, one a row, but the shape is {shape}"
+            f"there are {cursor.rows[0]} generators, one per row, but the shape is {shape}"
         )
     drawer = Drawer("", own or _backend(tensor.get_device()), cursor)
     drawer.draw_any(operation.make, (tensor,) * operation.adds + given, None, None, tensor)
 
 
 def _check(operation: Operation, tensor: Any, given: Parameters, rows: tuple[int, ...]) -> None:
-    """Refuse now what a draw would, so that no call stops halfway through its tensors."""
+    """Raise now whatever the draw would, so that a call never stops partway through its tensors."""
     local = _shards.local(tensor)
     if local.is_complex():
         operation, local, given = _as_real(operation, local, given)
@@ -157,7 +160,7 @@ def _fill_from(
 def _fill_quickly(
     name: str, tensors: Sequence[Any], given: Parameters, take: Any, cursor: Cursor | None = None
 ) -> bool:
-    """Offer plain real tensors to the fast path. Return whether it has filled them."""
+    """Try the fast path for plain real tensors. Return whether it filled them."""
     first, is_new = tensors[0], name == "randn"
     dtype, index, is_dense = first.dtype, first.get_device(), checks.is_dense
     if dtype.is_complex or not _is_native(first):
@@ -180,13 +183,13 @@ def _key_cursor(tensors: Sequence[Any], key: Key) -> KeyCursor:
 
 
 def has_dense_memory(tensor: Any) -> Any:
-    """The one check that a tensor needs if PyTorch has passed it to a kernel of a real dtype."""
+    """The only check needed for a tensor of a real dtype that PyTorch has passed to a kernel."""
     # Storage that has been freed is at address 0.
     return tensor.is_contiguous() and tensor.data_ptr() > 8 * tensor.storage_offset()
 
 
 def write(name: str, tensor: Any, index: int, given: Parameters, key: Key) -> bool:
-    """Fill a tensor that is known to be dense, in the fewest steps, or return False."""
+    """Fill a tensor that is known to be dense, with minimal overhead, or return False."""
     backend, (make, adds), count = _backend(index), OPERATIONS[name], tensor.numel()
     writer = quick.real_writer(backend, make, tensor.dtype, given, adds)
     if not writer or not 0 < count <= writer.maximum:
@@ -198,7 +201,7 @@ def write(name: str, tensor: Any, index: int, given: Parameters, key: Key) -> bo
 
 
 def fill_by_key(name: str, tensors: Sequence[Any], given: Parameters, key: Key) -> None:
-    """Fill tensors from the start of a key's stream. The key is taken even for no values."""
+    """Fill tensors from the start of a key's stream. The key is consumed even if they are empty."""
     if len(tensors) == 1 and type(tensor := tensors[0]) in PLAIN and _is_native(tensor):
         index = tensor.get_device()
         if name == "randn":
@@ -235,7 +238,7 @@ def _key_of(generator: Any) -> Key:
         )
     if not _keys.is_pytorchs(generator):
         raise TypeError(
-            "generator is of a kind that an extension defines, such as a cryptographic one, and"
+            "generator is of a type defined by an extension, such as a cryptographic one, and"
             " our noise would not have its properties; use PyTorch's function"
         )
     return _keys.source(generator)
@@ -265,7 +268,7 @@ def check(
 
 def fill_new(tensor: Any, generator: "AnyGenerator | None") -> None:
     """Fill a tensor that has just been made with standard normals."""
-    if not (  # Python's steps bound a small call, so the commonest one takes as few as it can.
+    if not (  # Python overhead dominates a small call, so the commonest case is inlined.
         generator is None
         and not dynamo.is_active()
         and type(tensor) is torch.Tensor
@@ -289,7 +292,7 @@ def fill(
         fill_by_key(name, tensors, given, key)
         return
     if is_transformed() or dispatch_modes() or function_modes() or is_jit_tracing():
-        refuse_repeats()
+        require_fresh_noise()
         checks.refuse_tracing()
     if isinstance(generator, _OUR_GENERATORS):
         backend, cursor = generator._drawer.backend, generator._drawer.cursor

@@ -1,12 +1,13 @@
 """Remembering how each draw was made, so that `backward()` can repeat it.
 
 Checkpoints and adjoint solvers rewind a generator in `backward()` and draw again. The gradient is
-right only if they get the same noise, but by then an override may have begun or ended, or another
-thread may have moved the generator. So each draw is recorded under a name that rewinding gives
-again: the generator's position.
+correct only if they get the same noise, but by then an override may have begun or ended, or another
+thread may have advanced the generator. So each draw is recorded under a name that rewinding
+reproduces: the generator's position.
 
-One seed can give one name in several forward passes. They are told apart by autograd's numbering of
-its nodes, which counts up in each thread. Where that does not settle it, the draw raises.
+With one seed, several forward passes can produce the same name. They are distinguished by
+autograd's node numbers, which increase in each thread. If the name is still ambiguous, the draw
+raises.
 """
 
 import functools
@@ -22,30 +23,30 @@ import torch
 from gpugauss._util.forks import LOCK
 from gpugauss.torch import _private
 
-GENERATION = 1 << 15  # names
+GENERATION = 1 << 15  # names in one generation of a History
 RECORDS_PER_NAME = 8
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.identity = object()  # Unlike a thread's number, it is never used again.
+        self.identity = object()  # Unlike a thread id, it is never reused.
 
 
 this_thread = _Thread()
 
 
 def _moment() -> tuple[int, bool]:
-    """Return the number of the node that a draw now precedes, and whether it is within that node.
+    """Return the number of the autograd node for a draw made now, and whether it is inside it.
 
-    A draw is within a node in the `forward` of an `autograd.Function`, which turns forward-mode
-    differentiation off.
+    A draw is inside a node during the `forward` of an `autograd.Function`, which disables
+    forward-mode differentiation. Any other draw gets the number of the next node.
     """
     is_within = not (_private.is_forward_ad_enabled() or torch.is_inference_mode_enabled())
     return _private.next_node_number() - is_within, is_within
 
 
 class Period:
-    """A range of node numbers in one thread, during which draws are made in one way."""
+    """A range of node numbers in one thread, during which all draws are made the same way."""
 
     def __init__(self) -> None:
         self.thread, self.start, self.end = this_thread.identity, _moment()[0], math.inf
@@ -56,7 +57,7 @@ class Period:
 
 
 class Record(NamedTuple):
-    value: Any  # what a repeat must know
+    value: Any  # what is needed to repeat the draw
     period: Period
     thread: object
     node: int
@@ -64,7 +65,7 @@ class Record(NamedTuple):
 
     @property
     def is_in_its_period(self) -> bool:
-        """Whether its period's numbers are those of its own thread."""
+        """Whether the record's node number is comparable with its period's: both are per thread."""
         return self.thread is self.period.thread
 
 
@@ -72,7 +73,7 @@ _new_record = functools.partial(tuple.__new__, Record)  # It is twice as fast as
 
 
 class Backward(Period):
-    """What has been repeated in one backward pass. It is also the period of its new draws."""
+    """The draws repeated in one backward pass. It is also the period of that pass's new draws."""
 
     def __init__(self, number: int) -> None:
         super().__init__()
@@ -99,7 +100,7 @@ class Backward(Period):
                 self.close()
 
     def inherited(self, name: Hashable) -> Any:
-        """Return how an enclosing pass has repeated a draw, as for a checkpoint in a checkpoint."""
+        """Return how an enclosing backward pass repeated a draw, as with nested checkpoints."""
         for outer in reversed(_running.copy().values()):
             is_around = outer.number < self.number and outer.thread is self.thread
             if is_around and name in outer.repeats:
@@ -111,13 +112,14 @@ _running: dict[int, Backward] = {}
 
 
 class History:
-    """The records of the latest names: two full generations of them, and one that is filling."""
+    """The records of recent names: two full generations, and a third that is being filled."""
 
     def __init__(self, summary: Callable[[Any], int]) -> None:
-        """`summary` turns a record's value into the small integer that outlives the record."""
+        """`summary` reduces a value to a small integer, kept after its record is dropped."""
         self._summary = summary
         self._generations: deque[dict[int, list[Record]]] = deque([{}])
-        # For each summary, the last node that may need a forgotten record, and the last's period.
+        # For each summary: the last node that may need a dropped record, and the period of the last
+        # record that was dropped.
         self._forgotten: dict[int, tuple[int, Period]] = {}
 
     def add(self, name: int, value: Any, period: Period) -> None:
@@ -139,10 +141,11 @@ class History:
             self._forget(*([r for rs in g.values() for r in rs] for g in (oldest, following)))
 
     def _forget(self, records: Sequence[Record], following: Sequence[Record]) -> None:
-        """A checkpoint is recomputed at its last node, which may be well after its first draw.
+        """Note which nodes may need these records, which are being dropped.
 
-        So nodes as late as the following records are in doubt. A thread that has none of those is
-        allowed a generation's worth of nodes.
+        A checkpoint is recomputed at its last node, which may be long after its first draw. So
+        every node up to the last of `following` may need them. For a thread with no record in
+        `following`, GENERATION more nodes are assumed.
         """
         threads = {record.thread for record in following}
         ends = [record.node + GENERATION for record in records if record.thread not in threads]
@@ -151,7 +154,7 @@ class History:
             self._forgotten[summary] = max(end, self._forgotten.get(summary, (end,))[0]), period
 
     def find(self, name: int, node: int) -> list[Record]:
-        """Return a name's records, but for those of backward passes that are older than a node."""
+        """Return a name's records, except those from backward passes that ended before `node`."""
         with LOCK:
             records = [r for generation in self._generations for r in generation.get(name, ())]
         return [r for r in records if not (type(r.period) is Backward and node >= r.period.end)]

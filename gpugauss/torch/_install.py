@@ -29,7 +29,7 @@ def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _trunc_normal_(original: Any, tensor: Any, *given: Any, generator: Any = None) -> Any:
-    """PyTorch's redraws until all values are in bounds, so it takes a varying number of keys."""
+    """Replace PyTorch's version, which redraws until in bounds and so uses a varying key count."""
     # Our function would raise for equal bounds, and under a transform or a trace. PyTorch's own
     # then runs, on our other samplers.
     is_served = given[2] != given[3] and not (

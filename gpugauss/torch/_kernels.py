@@ -1,8 +1,8 @@
 """Replacing the kernels of PyTorch's samplers.
 
-Autograd, vmap, TorchScript and tensor subclasses all sit above a kernel, so they keep their own
-behaviour. A kernel stays in place after an override has ended, since `backward()` may yet repeat
-one of its draws. It passes any other draw on to PyTorch's.
+Autograd, vmap, TorchScript and tensor subclasses all dispatch above the kernel, so they keep their
+behaviour. A replacement stays installed after an override ends, since `backward()` may still repeat
+one of its draws. It forwards any other draw to PyTorch's original kernel.
 """
 
 import functools
@@ -17,7 +17,8 @@ from gpugauss.torch._eager import Step
 from gpugauss.torch._samplers import SAMPLERS, Function, Sampler, split_generator
 from gpugauss.torch._scope import ALL, NORMAL, scope
 
-# The highest level that applies to each back end. Some devices have no float64, which others need.
+# The highest level that applies to each back end. Some devices lack float64, which the higher level
+# needs.
 BACKENDS = {"CPU": ALL, "CUDA": ALL, "MPS": NORMAL, "XPU": NORMAL}
 _FILLED_FROM_NUMBERS = (
     *("normal_", "uniform_", "exponential_", "log_normal_", "bernoulli_.float"),
@@ -27,7 +28,7 @@ _FILLED_FROM_NUMBERS = (
 
 @functools.lru_cache(maxsize=1024)
 def _only_step(function: Function, dtype: torch.dtype, numbers: tuple[Any, ...]) -> Step | None:
-    """Run a sampler with a `draw` that fills nothing, to see whether it comes down to one step."""
+    """Dry-run a sampler with a `draw` that fills nothing, to see whether it is a single step."""
     step: Step | None = function(
         lambda name, _, *parameters: _draws.only_step(name, dtype, *parameters), None, *numbers
     )
@@ -57,7 +58,7 @@ def _kernel(sampler: Sampler, backend: str) -> Callable[..., Any]:
         ):
             return tensor
         if tensor.nbytes >= _pages.MINIMUM and tensor.untyped_storage().resizable():
-            _pages.prefer_huge(tensor)  # It may be new, as that of `torch.randn` is.
+            _pages.prefer_huge(tensor)  # It may be newly allocated, as for `torch.randn`.
         return function(functools.partial(_draws.draw, key), *given, **named)
 
     return kernel

@@ -1,6 +1,6 @@
 """Taking keys from PyTorch's generators. docs/stream.md defines the keys.
 
-A key is returned as the PCG state that it names, packed.
+A key is returned as its packed PCG state.
 """
 
 import functools
@@ -14,12 +14,12 @@ import torch
 from gpugauss._util.forks import LOCK
 from gpugauss.torch import _history, _private
 
-Key: TypeAlias = Callable[[], bytes]  # It is taken last, so that a refused call takes none.
+Key: TypeAlias = Callable[[], bytes]  # Called last, so a call that raises consumes no key.
 
 WORDS = 4
-_LOWEST = -(2**63)  # With no upper limit, `random_` then gives the generator's bits as they are.
+_LOWEST = -(2**63)  # With no upper limit, `random_` then returns the generator's raw bits.
 _ODD = 1 << 128  # the lowest bit of the increment
-_OFFSET_PER_KEY = 4  # PyTorch takes offsets in multiples of this.
+_OFFSET_PER_KEY = 4  # PyTorch requires offsets to be multiples of this.
 _MAX_TWIN_KEYS = 4096
 
 # PyTorch's own kernel, which `override()` may replace later.
@@ -31,7 +31,7 @@ _CPU_STATE_SIZE = torch.default_generator.get_state().numel()
 
 
 class _Buffer(threading.local):
-    """Making a tensor for each key would double its cost."""
+    """A reusable tensor for keys. Allocating one for each key would double the cost."""
 
     def __init__(self) -> None:
         memory = bytearray(8 * WORDS)
@@ -73,7 +73,7 @@ def from_tensor(key: torch.Tensor) -> bytes:
 
 def from_cpu(generator: torch.Generator | None = None) -> bytes:
     tensor, memory = _buffer.both
-    if generator is None:  # PyTorch is slower to read a keyword.
+    if generator is None:  # Passing a keyword argument to PyTorch is slower.
         _random(_CPU, tensor, _LOWEST, None)
         return _packed(memory, _default_seed())
     _random(_CPU, tensor, _LOWEST, None, generator=generator)
@@ -81,12 +81,12 @@ def from_cpu(generator: torch.Generator | None = None) -> bytes:
 
 
 def _peek(generator: torch.Generator | None = None) -> bytes:
-    """Return a CPU generator's next key, and leave the generator as it is."""
+    """Return a CPU generator's next key, without advancing the generator."""
     return from_cpu((generator or torch.default_generator).clone_state())
 
 
 def _advance(generator: torch.Generator) -> int:
-    """Move a GPU's generator on by one key, and return the offset that it had."""
+    """Advance a GPU generator by one key, and return its previous offset."""
     offset: int = generator.get_offset()
     generator.set_offset(offset + _OFFSET_PER_KEY)
     return offset
@@ -100,10 +100,10 @@ def _first_keys(seed: int, count: int) -> bytearray:
 
 
 def _from_gpu(generator: torch.Generator) -> bytes:
-    """Give a GPU's generator the keys that a CPU's with its seed has, with no work on the GPU."""
+    """Return the key that a CPU generator with the same seed would give, with no GPU work."""
     with LOCK:
         seed, number = generator.initial_seed(), _advance(generator) // _OFFSET_PER_KEY
-    if number >= _MAX_TWIN_KEYS:  # The CPU's cannot skip ahead.
+    if number >= _MAX_TWIN_KEYS:  # A CPU generator cannot skip ahead, so hash instead.
         return _packed(bytearray(_hashed(seed, number).to_bytes(8 * WORDS, "little")))
     start = 8 * WORDS * number
     return _packed(_first_keys(seed, 1 << number.bit_length())[start : start + 8 * WORDS], seed)
@@ -114,15 +114,16 @@ class _Run(_history.Period):
 
     def __init__(self, seed: int) -> None:
         super().__init__()
-        self.seed, self.unused = seed, 0  # `unused` is the first offset that no draw has had.
+        self.seed, self.unused = seed, 0  # `unused` is the first offset that no draw has used.
 
 
 class _SharedKeys:
     """The keys of a GPU whose default generator has the CPU's seed.
 
-    They come from the CPU's generator, so that a program gets the same values wherever each of its
-    draws runs. But another thread may move that generator while a checkpoint recomputes. So each
-    key is remembered under the position of the GPU's generator, which the checkpoint also rewinds.
+    They come from the CPU's generator, so that a program gets the same values whichever device each
+    draw runs on. But another thread may advance that generator while a checkpoint is recomputed. So
+    each key is recorded under the position of the GPU's generator, which the checkpoint also
+    rewinds.
     """
 
     def __init__(self) -> None:
@@ -137,7 +138,8 @@ class _SharedKeys:
             onward = run if run and run.seed == seed and offset >= run.unused else None
             is_new = node is None or (onward and node._sequence_nr() >= onward.start)
             if not is_new and (key := self._repeated(name, node)):
-                if key == _peek():  # The CPU's was rewound too, and its draws must stay in step.
+                # The CPU generator was rewound too, so advance it to keep it in step.
+                if key == _peek():
                     from_cpu()
                 return key
             if not onward:
@@ -176,7 +178,7 @@ _shared = _SharedKeys()
 
 
 def cuda_index(tensor: Any) -> int:
-    """Return the number of a tensor's CUDA or ROCm device, or -1 if it is on another."""
+    """Return the index of a tensor's CUDA or ROCm device, or -1 for any other device."""
     return tensor.get_device() if tensor.is_cuda else -1
 
 
@@ -186,14 +188,14 @@ def _from_default(index: int) -> bytes:
 
 
 def source(generator: torch.Generator | None = None, index: int = -1) -> Key:
-    """Return what takes the next key, for a draw on the device with this `cuda_index`."""
+    """Return a function that takes the next key, for the device with this `cuda_index`."""
     if generator is not None:
         return functools.partial(from_cpu if generator.device == CPU else _from_gpu, generator)
     return from_cpu if index < 0 else functools.partial(_from_default, index)
 
 
 def position(generator: torch.Generator | None, index: int) -> int:
-    """Return a name for the next draw, which a generator gives again if it is rewound."""
+    """Return a hash of the generator's position, which recurs if the generator is rewound."""
     if generator is None and index >= 0:
         generator = torch.cuda.default_generators[index]
     if generator is None or generator.device == CPU:

@@ -1,10 +1,12 @@
 """The custom operators, for compiled, traced and fake code.
 
-Only the keys are random. The others are pure functions of a key, which a compiler may move,
-recompute or keep. None may be captured in a CUDA graph, where a key would be frozen.
+Only the operators that take keys are random. The others are pure functions of a key, which a
+compiler may move, recompute or save. None may be captured in a CUDA graph, which would freeze the
+key.
 
-Inductor runs an operator on the device of its first tensor, with that device's streams. A key is
-always on the CPU, so it never comes first. `place` is an empty tensor that only names the device.
+Inductor runs an operator on the device of its first tensor, with that device's CUDA streams. A key
+is always on the CPU, so it is never the first argument. `place` is an empty tensor that only
+identifies the device.
 """
 
 import itertools
@@ -27,7 +29,7 @@ _library = torch.library.Library("gpugauss", "FRAGMENT")
 
 
 def cuda_index(device: torch.device) -> int:
-    """As `_keys.cuda_index`, for a device, which may be given as just "cuda"."""
+    """Like `_keys.cuda_index`, but for a device, which may be just "cuda"."""
     if device.type != "cuda" or not torch.cuda.is_initialized():
         return -1
     return int(torch.cuda.current_device() if device.index is None else device.index)
@@ -42,8 +44,8 @@ def key(place: torch.Tensor | None = None) -> torch.Tensor:
     return _key_tensor(-1 if place is None else _keys.cuda_index(place))
 
 
-# `torch.cond` and its like cannot hold an operator with an effect, so this one has none. `serial`
-# keeps it from being merged with another.
+# `torch.cond` and similar operators cannot contain an operator with an effect, so this one has
+# none. `serial` stops the compiler from merging two calls.
 @torch.library.custom_op("gpugauss::recomputable_key", mutates_args=(), tags=_RANDOM)
 def unordered_key(serial: int, *, device: torch.device) -> torch.Tensor:
     return _key_tensor(cuda_index(device))
@@ -54,7 +56,7 @@ def _fake_key(*_: object, **__: object) -> torch.Tensor:
 
 
 def _saved_key(mode: Any, operator: Any, types: Any, arguments: Any, options: Any) -> Any:
-    """Mark a key to be saved for the backward graph, where taking it again would give another."""
+    """Mark a key to be saved for the backward graph, since recomputing it would give a new key."""
     tracing = torch.fx.experimental.proxy_tensor.get_proxy_mode()
     nodes = tracing.tracer.graph.nodes if tracing else []
     before = len(nodes)
@@ -70,7 +72,7 @@ key.register_effect(torch.library.EffectType.ORDERED)  # Keys are taken in order
 for _name, _operator in ("key", key), ("recomputable_key", unordered_key):
     _operator.register_fake(_fake_key)
     _operator.register_torch_dispatch(_private.FunctionalTensorMode, _saved_key)
-    _library.impl(_name, lambda *_, **__: _eager.refuse_vmap(), "FuncTorchVmapMode")
+    _library.impl(_name, lambda *_, **__: _eager.raise_for_vmap(), "FuncTorchVmapMode")
 
 _serials = itertools.count()
 _with_branches: "weakref.WeakSet[Any]" = weakref.WeakSet()  # compilations
@@ -87,8 +89,11 @@ def draws_in_a_branch() -> bool:
 
 @dynamo.run_when_traced
 def _serial() -> int | None:
-    """Raise where no key would be right. Return a number if the key must be an unordered one."""
-    _eager.refuse_repeats()
+    """Raise if no key would be correct here.
+
+    Return a serial number if the key must be unordered.
+    """
+    _eager.require_fresh_noise()
     return next(_serials) if draws_in_a_branch() else None
 
 
@@ -154,7 +159,7 @@ def add_noise_(tensors: list[torch.Tensor], key: torch.Tensor, alpha: float) -> 
     _fill("add_noise_", key, tensors, alpha)
 
 
-# Programs that release 0.2.0 saved with `torch.export` hold this one.
+# Programs saved with `torch.export` by release 0.2.0 contain this operator.
 def _stored_randn(key: Any, size: Any, dtype: torch.dtype, device: torch.device) -> Any:
     return draw(torch.empty(0, device=device), key, "normal", size, dtype, [], [0.0, 1.0])
 

@@ -1,4 +1,4 @@
-"""PyTorch's own sampling kernels, which stay within reach after they have been replaced."""
+"""PyTorch's original sampling kernels, which remain callable after they are replaced."""
 
 import functools
 from collections.abc import Callable
@@ -22,16 +22,16 @@ def operator(name: str) -> Any:
 
 @functools.cache
 def kernel(name: str, backend: str) -> Callable[..., Any]:
-    """Return the kernel for a back end such as "CPU". The first call must precede any replacing."""
+    """Return the kernel for a back end such as "CPU". Call this before replacing the kernel."""
     keys = _private.DispatchKeySet(getattr(_private.DispatchKey, backend))
     return functools.partial(torch.library.get_kernel(operator(name), backend).call_boxed, keys)
 
 
 def _generator(key: bytes, device: torch.device) -> torch.Generator:
-    """Return a new generator of PyTorch's whose state comes from a key."""
+    """Return a new torch.Generator whose state is derived from a key."""
     words = PcgState.unpack(key).words(0, _TWISTER.stop - _TWISTER.start)
     generator = torch.Generator(device).manual_seed(int(words[0]))
-    if device.type == "cpu":  # It uses 32 bits of a seed, so calls would soon repeat each other.
+    if device.type == "cpu":  # `manual_seed` uses only 32 bits, so seeds would soon collide.
         state = generator.get_state()
         state.numpy().view(np.uint64)[_TWISTER] = words >> 32
         generator.set_state(state)

@@ -1,6 +1,6 @@
-"""Huge pages for a new tensor, as NumPy asks for them for its arrays.
+"""Requesting huge pages for a new tensor, as NumPy does for its arrays.
 
-PyTorch does not, and faulting in small pages takes twice as long as drawing their samples.
+PyTorch does not, and the faults on small pages take twice as long as drawing their samples.
 """
 
 import ctypes
@@ -11,7 +11,7 @@ MINIMUM = 4 << 20  # bytes
 
 
 def prefer_huge(tensor: Any) -> None:
-    """It is only advice, and changes nothing where the system declines it."""
+    """Advise the system to use huge pages. It has no effect if the system declines."""
     if tensor.nbytes >= MINIMUM and tensor.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
         skipped = -tensor.data_ptr() % mmap.PAGESIZE
         start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped

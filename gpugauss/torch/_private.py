@@ -30,7 +30,7 @@ DispatchKeySet = find("torch._C:DispatchKeySet")
 has_kernel = find("torch._C:_dispatch_has_kernel_for_dispatch_key")
 assert_async = find("torch:_assert_async")
 
-# Where a draw stands in the autograd graph.
+# Locating a draw in the autograd graph.
 next_node_number = find("torch._C._autograd:_get_sequence_nr")
 current_node = find("torch._C:_current_autograd_node")
 find("torch.autograd.graph:Node._sequence_nr")
@@ -40,7 +40,7 @@ forward_ad = torch.autograd.forward_ad
 find("torch.autograd.forward_ad:_current_level")
 after_backward = find("torch.autograd:Variable._execution_engine.queue_callback")
 
-# Noticing tracers and transforms.
+# Detecting tracers and transforms.
 dispatch_modes = find("torch._C:_len_torch_dispatch_stack")
 function_modes = find("torch._C:_len_torch_function_stack")
 is_transformed = find("torch._C:_are_functorch_transforms_active")
@@ -69,7 +69,7 @@ GLOBAL_STATE = "torch._dynamo.source:GlobalStateSource"
 TRANSLATOR = "torch._dynamo.symbolic_convert:InstructionTranslator.current_tx"
 FORGET_COMPILED_CODE = "torch._dynamo:reset_code_caches"
 
-# Lower layers use these where they meet a tensor, and cannot import this module.
+# Lower layers use these when they are given a tensor, but cannot import this module.
 find("torch._guards:CompileContext.try_get")
 if torch.version.cuda:
     find("torch._C:_cuda_getCurrentRawStream")
@@ -92,7 +92,7 @@ def enclosing_operators() -> list[str]:
 
 
 def never_compiled(function: Function) -> Function:
-    """Keep torch.compile from starting at this function or within it, at no cost to a call.
+    """Stop torch.compile from starting at or inside this function, with no overhead per call.
 
     It can still trace through the function from a caller.
     """

@@ -1,8 +1,8 @@
 """PyTorch's sampling operators, written in terms of our draws.
 
-Eager kernels, compiled graphs and DTensors all use these, each with its own `draw`. That takes the
-name of one of `_draws`, the tensor to fill and the parameters, and returns the tensor. A sampler
-takes `draw`, then its operator's arguments but for the generator.
+Eager kernels, compiled graphs and DTensors all use these, each with its own `draw` function. `draw`
+takes the name of a draw in `_draws`, the tensor to fill and the parameters, and returns the tensor.
+A sampler takes `draw`, followed by its operator's arguments except the generator.
 """
 
 import functools
@@ -56,7 +56,7 @@ def _bernoulli_(draw: Draw, self: Any, p: Any = 0.5) -> Any:
     require_within(p, 0, 1, "bernoulli expects all elements of p to be in [0, 1]")
     p = p.to(self.device).expand(self.shape)
     u = _uniform_(draw, torch.empty_like(self, dtype=torch.float64))
-    # In place is faster, but a DTensor of PyTorch 2.11 does not have it.
+    # In place is faster, but DTensor lacks `lt_` in PyTorch 2.11.
     return self.copy_(u.lt_(p) if type(u) is torch.Tensor else u < p)
 
 
@@ -84,7 +84,10 @@ def _normal(draw: Draw, mean: Any, std: Any = 1.0, size: Any = None, **options: 
 
 
 def _dropout(draw: Draw, self: Any, p: float, train: bool | None) -> tuple[Any, Any]:
-    """`dropout` calls this on CUDA and when compiled, and else `bernoulli_`. Both take one key."""
+    """Implement `native_dropout`, which `dropout` calls on CUDA and when compiled.
+
+    Otherwise `dropout` calls `bernoulli_`. Either way, it takes one key.
+    """
     mask = torch.empty_like(self, dtype=torch.bool)
     if train is False or p == 0 or not self.numel():
         return self.clone(), mask.fill_(True)
@@ -118,7 +121,7 @@ def _multinomial(draw: Draw, self: Any, count: int, replacement: bool = False) -
 
 
 def _resized(out: Any, size: Any) -> Any:
-    """A traced tensor cannot be resized to a dynamic size, even to the one that it has."""
+    """Resize only if needed: a traced tensor cannot be resized to a dynamic size, even its own."""
     return out if out.shape == tuple(size) else out.resize_(size)
 
 
@@ -150,7 +153,7 @@ def _like(fill: Function) -> Function:
 
 
 def _pytorchs(name: str) -> Function:
-    """Leave the values to PyTorch, but take exactly one key for them."""
+    """Let PyTorch compute the values, but consume exactly one key for them."""
     return lambda draw, *given: draw(name, _contiguous_like(given[0]), *given)
 
 
@@ -185,8 +188,10 @@ _OTHERS: dict[str, Function] = {
     "rrelu_with_noise": _rrelu,
     "rrelu_with_noise_": lambda draw, self, *given: self.copy_(_rrelu(draw, self, *given)),
 }
-_WRITE_TO_OUT = ("randn", "rand", "randint", "randperm")  # The others' results are copied there.
-# These take other arguments than their namesakes. No Python function of PyTorch's calls them.
+# These write directly to `out`. The result of any other sampler is copied to it.
+_WRITE_TO_OUT = ("randn", "rand", "randint", "randperm")
+# These take different arguments from the other overloads, and no Python function of PyTorch calls
+# them.
 _LEFT_OUT = ("normal.out", "bernoulli.float_out", "native_dropout.out")
 
 
@@ -201,7 +206,7 @@ def _copied_to_out(function: Function, draw: Draw, *given: Any, out: Any, **opti
 
 class Sampler(NamedTuple):
     name: str  # such as "bernoulli_.float"
-    level: int  # the lowest at which it is overridden
+    level: int  # the lowest level at which it is overridden
     function: Function
 
 
@@ -224,7 +229,7 @@ SAMPLERS = list(_samplers())
 def split_generator(
     arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> tuple[torch.Generator | None, tuple[Any, ...], dict[str, Any]]:
-    """Return an operator's generator, then its other arguments. A few take it by position."""
+    """Split an operator's generator from its other arguments. A few pass it by position."""
     if "generator" in options:
         options = dict(options)
         return options.pop("generator"), arguments, options

@@ -24,19 +24,19 @@ _UNKNOWN = (
 
 
 class Entry:
-    """One override that is in force."""
+    """One active override."""
 
     def __init__(self, level: int) -> None:
         self.level, self.place = level, (this_thread.identity, _private.backward_id())
 
 
 class Scope:
-    """The overrides of the process. While several are in force, the widest counts."""
+    """The overrides of the process. If several are active, the highest level applies."""
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._history = _history.History(int)
-        self._first: Period | None = None  # No draw from before it has been recorded.
+        self._first: Period | None = None  # Draws before this period were not recorded.
         self._now = OFF, Period()
         self._paused: set[object] = set()  # threads
 
@@ -70,13 +70,14 @@ class Scope:
         self._now = max((entry.level for entry in self._entries), default=OFF), Period()
 
     def key(self, generator: torch.Generator | None, index: int, needed: int) -> _keys.Key | None:
-        """Return what takes a sampler's key, or None if PyTorch's own kernel is to draw."""
+        """Return a function that takes a sampler's key, or None to use PyTorch's own kernel."""
         if generator is not None and not _keys.is_pytorchs(generator):
             return None
         now = self._now
         is_on_cpu = index < 0 if generator is None else generator.device == _keys.CPU
         if now[0] >= needed and is_on_cpu and not self._paused and not _private.current_node():
-            return functools.partial(self._recorded_key, generator, now)  # It saves looking ahead.
+            # This avoids peeking at the key.
+            return functools.partial(self._recorded_key, generator, now)
         is_ours = self.level(generator, index, needed) >= needed
         return _keys.source(generator, index) if is_ours else None
 
@@ -87,13 +88,13 @@ class Scope:
     def level(self, generator: torch.Generator | None, index: int, needed: int = ALL) -> int:
         """Return the level for a generator's next draw, on the device with this `cuda_index`.
 
-        Levels above `needed` are not told apart.
+        Levels above `needed` are not distinguished.
         """
         if self._paused and this_thread.identity in self._paused:
             return OFF
         level, period = self._now
         if index >= 0 and torch.cuda.is_current_stream_capturing():
-            return level  # A generator does not give its position during a capture.
+            return level  # A generator's position cannot be read during a capture.
         name = _keys.position(generator, index)
         if (node := _private.current_node()) is None:
             self._history.add(name, level, period)
@@ -107,9 +108,10 @@ class Scope:
             repeated: int | None = entered
         elif (repeated := backward.inherited(name)) is None:
             repeated = self._repeated(name, node, backward, entered, needed)
-        if repeated is None:  # It is a new draw, such as that of a hook which adds gradient noise.
+        if repeated is None:  # A new draw, such as one in a hook that adds gradient noise.
             self._history.add(name, level, backward)
-            if level > entered:  # Or it came before the first override, in the same function.
+            # It could also be a draw from before the first override, in the same function.
+            if level > entered:
                 backward.doubts.add((number, None))
             repeated = level
         backward.repeats[name] = repeated
@@ -127,7 +129,7 @@ class Scope:
         records = self._history.find(name, number)
         found = _history.candidates(records, node)
         if len(levels := distinct(r.value for r in found)) > 1 and _history.is_one_thread(found):
-            levels = distinct(r.value for r in found if _holds(r, number)) or levels
+            levels = distinct(r.value for r in found if _period_contains(r, number)) or levels
         if not any(record.node <= number for record in records):
             if first and number < first.start and all(r.thread is first.thread for r in records):
                 return entered
@@ -137,12 +139,12 @@ class Scope:
         if len(levels) > 1:
             raise RuntimeError(_UNKNOWN)
         if levels and min(levels) > min(distinct(r.value for r in records), default=ALL):
-            # It is wrong if the function goes on to draw from the same seed under an override.
+            # This level is wrong if the function later draws from the same seed under an override.
             backward.doubts.add((number, name))
         return min(levels, default=None)
 
 
-def _holds(record: Record, node: int) -> bool:
+def _period_contains(record: Record, node: int) -> bool:
     return record.is_in_its_period and record.period.start <= node < record.period.end
 
 

@@ -1,4 +1,4 @@
-"""Giving each shard of a DTensor its part of the one draw that would fill the whole."""
+"""Filling each shard of a DTensor with its part of a single draw for the whole tensor."""
 
 import itertools
 import math
@@ -34,7 +34,7 @@ def local(tensor: Any) -> Any:
 
 
 def agreed(device_meshes: Sequence[Any], key: bytes) -> bytes:
-    """Return the key of the first rank, since ranks are often seeded differently."""
+    """Broadcast the first rank's key, since ranks are often seeded differently."""
     for mesh in device_meshes:
         if mesh.get_coordinate() is not None:
             shared = torch.tensor(list(key), dtype=torch.uint8, device=mesh.device_type)
@@ -58,8 +58,8 @@ def fill_whole(
     shard.copy_(distribute(whole, mesh, out.placements, src_data_rank=None).to_local())
 
 
-def _stretches(tensor: Any, axis: int) -> list[tuple[int, slice]]:
-    """Return where each stretch of a shard's axis starts in the whole, and lies in the shard."""
+def _local_ranges(tensor: Any, axis: int) -> list[tuple[int, slice]]:
+    """Return (global start, local slice) for each contiguous range of a shard's axis."""
     dtensor, extent = torch.distributed.tensor, tensor.shape[axis]
     placements = [
         placement if getattr(placement, "dim", None) == axis else dtensor.Replicate()
@@ -67,7 +67,7 @@ def _stretches(tensor: Any, axis: int) -> list[tuple[int, slice]]:
     ]
     if all(placement.is_replicate() for placement in placements):
         return [(0, slice(0, extent))]
-    # PyTorch shards the indices, so that uneven and strided shards are whatever it makes them.
+    # Let PyTorch shard the indices, so that uneven and strided shards match its own layout.
     indices = torch.arange(extent, device="cpu").view([1] * axis + [extent])
     shard = dtensor.distribute_tensor(indices, tensor.device_mesh, placements, src_data_rank=None)
     mine = shard.to_local().cpu().numpy().ravel()
@@ -76,13 +76,13 @@ def _stretches(tensor: Any, axis: int) -> list[tuple[int, slice]]:
 
 
 def pieces(tensor: Any, cursor: Cursor, method: Method) -> Iterator[tuple[PartCursor, Any]]:
-    """Reserve the whole draw, and yield each box of this rank's shard with its cursor."""
+    """Reserve the whole draw, and yield (cursor, view) for each block of this rank's shard."""
     shard = local(tensor)
     shape = (*tensor.shape, 2) if tensor.is_complex() else tuple(tensor.shape)
     whole, steps = cursor.reserve(method, math.prod(shape)), c_steps(shape, 1)
     if not shard.numel():
         return
-    for box in itertools.product(*(_stretches(tensor, axis) for axis in range(tensor.ndim))):
+    for box in itertools.product(*(_local_ranges(tensor, axis) for axis in range(tensor.ndim))):
         first = whole.first + sum(
             start * step for (start, _), step in zip(box, steps, strict=False)
         )

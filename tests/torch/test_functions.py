@@ -238,7 +238,7 @@ def test_meta_and_fake_tensors_take_no_key():
         (
             lambda x: gt.randn(3, 2, generator=[seeded(1)] * 2),
             ValueError,
-            "2 generators, one a row",
+            "2 generators, one per row",
         ),
         (lambda x: gt.randn(3, out=x, dtype=torch.half), TypeError, "out holds torch.float32"),
         (lambda x: gt.randn(3, out=x, device="cuda"), ValueError, "out is on cpu"),
