@@ -106,7 +106,7 @@ def test_a_bad_state_is_refused(machine):
         (
             {"version": 1, "rows": [odd.state, machine.rng(1).state]},
             ValueError,
-            "one kind of spare",
+            "the same kind of spare",
         ),
     ):
         with refused(batch, error, match):

@@ -131,7 +131,7 @@ def test_pickles_are_small(machine):
         (np.ones(2), "not an array of float64"),
         (np.empty(0), "not an array of float64"),
         ([2**70], "not an array of object"),
-        ([[0], [1, 2]], "this list is none"),
+        ([[0], [1, 2]], "this list is not such an array"),
         ({0, 1}, "not set"),
         ("0", "not str"),
         (np.True_, "not bool"),
@@ -302,7 +302,7 @@ def test_bad_indices_on_the_device(cuda):
         (ids > 0, "not an array of bool"),
         (ids * 1.0, "not an array of float64"),
         ((ids, ids), "not two"),
-        ([ids[0], ids[1]], "this list is none"),
+        ([ids[0], ids[1]], "this list is not such an array"),
         (np.s_[0, ids], "out of bounds for axis 1 with size 0"),
     ):
         with pytest.raises(IndexError, match=match):

@@ -21,24 +21,24 @@ CORRELATIONS = (
     "correlation on other axes",
     "correlation of squares on other axes",
 )
-_UNSEEN_STEP = 2e-5  # sigmas; a finer rounding hardly moves the exact test's p-value
-_LEAST_EXPECTED = 20  # in a cell of the chi-squared test
-# In narrow bins, very many samples would show the last bit of float32 arithmetic.
+_NEGLIGIBLE_STEP = 2e-5  # sigmas; finer rounding barely affects the exact test's p-value
+_MIN_EXPECTED = 20  # samples in a cell of the chi-squared test
+# With this many samples, narrow bins would detect errors in the last bit of float32 arithmetic.
 _WIDE_CELLS_FROM, _WIDE_CELL_BINS = 10**10, 8
 
 
 def kolmogorov_smirnov(
-    tally: Tally, law: Expected, hypothesis: Hypothesis, values: HostArray | None
+    tally: Tally, expected: Expected, hypothesis: Hypothesis, values: HostArray | None
 ) -> Result:
-    """Take the distance at every value if they are given, and else at the edges of the bins."""
+    """Run the KS test at every value if `values` is given, or else at the bin edges."""
     n = tally.finite
-    if values is not None and hypothesis.step(4) < _UNSEEN_STEP:
+    if values is not None and hypothesis.step(4) < _NEGLIGIBLE_STEP:
         with np.errstate(over="ignore"):
             levels = hypothesis.cdf(values[np.isfinite(values)])
         exact = stats.kstest(levels, "uniform", method="exact")
         distance, p_value = exact.statistic, exact.pvalue
     else:
-        distance = abs(np.cumsum(tally.counts / n - law.shares)).max()
+        distance = abs(np.cumsum(tally.counts / n - expected.shares)).max()
         if n <= EXACT_KS_LIMIT:
             p_value = stats.kstwo.sf(distance, n)
         else:
@@ -47,21 +47,24 @@ def kolmogorov_smirnov(
     return Result("Kolmogorov-Smirnov", float(distance), typical, float(p_value))
 
 
-def _cell_starts(means: HostArray, least_bins: int) -> list[int]:
+def _cell_starts(means: HostArray, min_bins: int) -> list[int]:
     starts, gathered = [0], 0.0
     for end, mean in enumerate(means.tolist(), start=1):
         gathered += mean
-        # Zeros have a test of their own, so their bin never makes a cell alone.
-        if gathered >= _LEAST_EXPECTED and end - starts[-1] >= least_bins and end != ZERO_BIN + 1:
+        # Zeros have their own test, so the zero bin never ends a cell.
+        if gathered >= _MIN_EXPECTED and end - starts[-1] >= min_bins and end != ZERO_BIN + 1:
             starts.append(end)
             gathered = 0
     return starts[:-1] or [0]  # What is left over joins the last cell.
 
 
-def chi_squared(tally: Tally, law: Expected) -> Result:
+def chi_squared(tally: Tally, expected: Expected) -> Result:
     n = tally.finite
-    starts = _cell_starts(n * law.shares, _WIDE_CELL_BINS if n >= _WIDE_CELLS_FROM else 1)
-    counts, means = np.add.reduceat(tally.counts, starts), np.add.reduceat(n * law.shares, starts)
+    starts = _cell_starts(n * expected.shares, _WIDE_CELL_BINS if n >= _WIDE_CELLS_FROM else 1)
+    counts, means = (
+        np.add.reduceat(tally.counts, starts),
+        np.add.reduceat(n * expected.shares, starts),
+    )
     statistic, freedom = float(((counts - means) ** 2 / means).sum()), len(starts) - 1
     if not freedom:
         return Result("chi-squared", 0, 0, 1.0)
@@ -73,9 +76,9 @@ def _average(name: str, term: Term, count: int, total: float, power: float = 1) 
     return Result(name, float(total / count), round(term.mean, 7) + 0.0, p_value)
 
 
-def moments(n: int, totals: HostArray, law: Expected) -> Iterator[Result]:
-    """Test the first four Hermite polynomials, which are uncorrelated under the normal law."""
-    z = law.cell_scores
+def moments(n: int, totals: HostArray, expected: Expected) -> Iterator[Result]:
+    """Test the first four Hermite polynomials, which are uncorrelated for normal samples."""
+    z = expected.cell_scores
     y = z * z - 1
     of_z, of_y, of_zy, of_yy = totals
     for name, values, total in (
@@ -84,14 +87,14 @@ def moments(n: int, totals: HostArray, law: Expected) -> Iterator[Result]:
         ("skewness", z * y - 2 * z, of_zy - 2 * of_z),
         ("excess kurtosis", y * y - 4 * y - 2, of_yy - 4 * of_y - 2 * n),
     ):
-        yield _average(name, Term(values, law.cell_shares), n, total)
+        yield _average(name, Term(values, expected.cell_shares), n, total)
 
 
-def tails(tally: Tally, law: Expected) -> Iterator[Result]:
+def tails(tally: Tally, expected: Expected) -> Iterator[Result]:
     n = tally.finite
     for sigmas in range(3, 8):
         past = abs(np.arange(BINS) - ZERO_BIN) > sigmas * BINS_PER_SIGMA
-        count, share = int(tally.counts[past].sum()), float(law.shares[past].sum())
+        count, share = int(tally.counts[past].sum()), float(expected.shares[past].sum())
         p_value = sums.two_sided(
             stats.binom.cdf(count, n, share), stats.binom.sf(count - 1, n, share)
         )
@@ -99,8 +102,11 @@ def tails(tally: Tally, law: Expected) -> Iterator[Result]:
 
 
 def largest(tally: Tally, hypothesis: Hypothesis) -> Result:
-    """Test for one value too far out. A sum of uniforms is held to the normal's longer tail."""
-    n, slack = tally.finite, hypothesis.step(8)  # Rounding may have carried it outward.
+    """Test whether the largest value is too extreme.
+
+    CLT sums are also compared with the normal distribution, whose tail is longer.
+    """
+    n, slack = tally.finite, hypothesis.step(8)  # Rounding may have increased its magnitude.
     each = 2 * special.ndtr(-max(tally.largest - slack, 1e-9))
     limit = slack - special.ndtri(-math.expm1(math.log1p(-THRESHOLD) / n) / 2)
     p_value = -math.expm1(n * math.log1p(-each))
@@ -108,17 +114,18 @@ def largest(tally: Tally, hypothesis: Hypothesis) -> Result:
 
 
 def _correlation(name: str, term: Term, pairs: int, total: float) -> Result:
-    # Products that share a factor are large together. Taking them as independent would raise up
-    # to nine times too many alarms in short sums. This power, found by simulation, undoes that.
+    # Products that share a factor tend to be large together. Treating them as independent would
+    # give up to nine times too many false positives in short sums. This power of the p-value, found
+    # by simulation, corrects for that.
     return _average(name, term, pairs, total, 1 / (1 + 2 / (math.sqrt(pairs) + 1)))
 
 
-def correlations(tally: Tally, law: Expected) -> list[Result]:
-    """Test neighbours in C order; and along each other axis, of which the worst is reported."""
-    z, pairs = law.cell_scores, tally.finite + tally.non_finite - 1
+def correlations(tally: Tally, expected: Expected) -> list[Result]:
+    """Test neighbours in C order, and along each other axis. Only the worst axis is reported."""
+    z, pairs = expected.cell_scores, tally.finite + tally.non_finite - 1
     serial, on_axes = [], []
     for place, (values, unit) in enumerate(((z, 1), ((z * z - 1) / math.sqrt(2), 2))):
-        term = Term(values, law.cell_shares).times_another()
+        term = Term(values, expected.cell_shares).times_another()
         serial.append(_correlation(CORRELATIONS[place], term, pairs, tally.sums[4 + place] / unit))
         name = CORRELATIONS[2 + place]
         rows = [
@@ -131,7 +138,7 @@ def correlations(tally: Tally, law: Expected) -> list[Result]:
 
 
 def zeros(tally: Tally, share: float) -> Result:
-    """Test for too many values equal to loc, when each may be so with probability `share`."""
+    """Test for too many values equal to loc, given that each is with probability `share`."""
     n, count = tally.finite, int(tally.counts[ZERO_BIN])
     p_value = float(stats.binom.sf(count - 1, n, share))
     return Result("exact zeros", count, n * share, p_value, is_limit=True)

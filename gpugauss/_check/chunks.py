@@ -1,4 +1,4 @@
-"""Cutting an array into chunks that fit in a little memory."""
+"""Splitting an array into chunks that need little memory."""
 
 import itertools
 import math
@@ -10,22 +10,22 @@ from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 
 
 class Chunk(NamedTuple):
-    """The next samples, as a contiguous vector, and how they lie in their array."""
+    """The next samples as a contiguous vector, with the layout of the array they came from."""
 
     values: AnyArray
-    lags: Mapping[int, int] = {}  # for each axis, the samples from one to its neighbour, if over 1
+    lags: Mapping[int, int] = {}  # each axis's stride in samples, for strides above 1
     row: int = 0  # the lag from one row to the next, or 0
 
 
 def laid_out(values: AnyArray, shape: Shape, parts: int = 1) -> Chunk:
-    """Describe a stretch of an array in C order, whose elements are so many samples each."""
+    """Describe consecutive values of a C-order array that has `parts` samples per element."""
     steps = {axis: step for axis, step in enumerate(c_steps(shape, parts)) if shape[axis] > 1}
     row = list(steps.values())[-2] if len(steps) > 1 else 0
     return Chunk(values, {axis: step for axis, step in steps.items() if step > 1}, row)
 
 
 def flat(block: AnyArray, part: Dtype) -> AnyArray:
-    """Return the values in C order. A complex one comes as its two parts."""
+    """Return the values in C order. A complex value becomes its real and imaginary parts."""
     if not block.dtype.isnative:
         block = block.astype(block.dtype.newbyteorder(), order="C")
     return (block if block.flags.c_contiguous else block.copy()).reshape(-1).view(part)
@@ -36,7 +36,7 @@ def blocks(shape: Shape, limit: int) -> Iterator[Index]:
 
 
 def tiles(shape: Shape, chunks: Sequence[Any] | None, limit: int) -> Iterator[Index]:
-    """Cut an array of Dask, Zarr or HDF5 between its own chunks, so that each is made only once.
+    """Split a Dask, Zarr or HDF5 array at its chunk boundaries, so each chunk is read only once.
 
     Small chunks are joined, up to `limit` elements.
     """

@@ -11,9 +11,9 @@ from gpugauss._check.tally import Reducer, Scorer
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray
 
 THREADS = 512
-BLOCK_BYTES = 512 << 10  # enough that clearing and publishing a histogram costs a block little
-_WAIT_EVERY = 64  # launches; keeps progress true and an interrupt prompt
-_PAIRS_A_THREAD = 64  # It sums them in the working precision.
+BLOCK_BYTES = 512 << 10  # large enough to amortise clearing and merging a block's histogram
+_WAIT_EVERY = 64  # launches; keeps the progress accurate and Ctrl-C responsive
+_PAIRS_PER_THREAD = 64  # A thread sums this many in the working precision.
 _SCORE = abi.Struct("Score<double>", z=abi.DOUBLE, y=abi.DOUBLE)
 
 
@@ -58,7 +58,7 @@ def _kernel(gpu: Gpu, dtype: Dtype, name: str) -> Kernel:
 
 
 class DeviceReducer(Reducer):
-    """Use it within one session of the back end."""
+    """Tallies chunks on a GPU. Use it within one session of the back end."""
 
     def __init__(self, gpu: Gpu, scorer: Scorer) -> None:
         super().__init__(scorer)
@@ -68,7 +68,7 @@ class DeviceReducer(Reducer):
         self._last = self._zeros(4, np.float64)  # A launch reads one score and writes the other.
         self._prints = self._zeros(1 + tally.CAPACITY, np.uint64)
         self._largest = self._zeros(1, np.float64)
-        self._of_axes = self._zeros(2 * tally.MOST_AXES, np.float64)
+        self._of_axes = self._zeros(2 * tally.MAX_AXES, np.float64)
         self._launches = 0
 
     def _zeros(self, count: int, dtype: type) -> AnyArray:
@@ -107,7 +107,7 @@ class DeviceReducer(Reducer):
             inverse_scale=self._scorer.inverse_scale,
             sums=self._of_axes[2 * axis :].data.ptr,
         )
-        blocks = -(-later.size // (THREADS * _PAIRS_A_THREAD))
+        blocks = -(-later.size // (THREADS * _PAIRS_PER_THREAD))
         _kernel(self._gpu, later.dtype, "pairs")((blocks,), (THREADS,), (np.void(argument),))
 
     def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:

@@ -1,7 +1,7 @@
-"""What a tally of right samples should hold, rounding included.
+"""The expected tally of correct samples, allowing for rounding.
 
-Rounding a real number, scoring it and binning the score never reverses an order. So each bin
-gathers one interval of the ideal law, and bisection finds its ends whatever the rounding.
+Rounding a real number, scoring it and binning the score are all monotonic. So each bin collects one
+interval of the ideal distribution, and bisection finds its ends for any rounding.
 """
 
 import functools
@@ -18,13 +18,17 @@ from gpugauss._util.dtypes import FLOAT64, AnyArray, Dtype, HostArray
 
 
 class Rounding(NamedTuple):
-    """The values that samples can take: a lattice's, or a dtype's and then perhaps some digits."""
+    """The values that samples can take.
+
+    These are either the levels of a lattice, or the values of a dtype, perhaps then printed with
+    limited digits.
+    """
 
     dtype: Dtype = FLOAT64
     decimals: int | None = None  # as in %.3f
     digits: int | None = None  # as in %.3g
-    is_widened: bool = False  # whether the values are held as float64 all the same
-    lattice: Lattice | None = None  # which leaves the other fields as they are by default
+    is_widened: bool = False  # whether the values are nevertheless stored as float64
+    lattice: Lattice | None = None  # If it is set, the other fields keep their defaults.
 
     @property
     def held(self) -> Dtype:
@@ -48,7 +52,7 @@ class Rounding(NamedTuple):
 
     @np.errstate(all="ignore")
     def __call__(self, exact: HostArray) -> HostArray:
-        """Round float64 values. The narrow dtypes go by way of float32, as samplers do."""
+        """Round float64 values. Narrower dtypes are rounded through float32, as samplers do."""
         if self.lattice:
             return np.asarray(self.lattice.nearest(exact))
         x = exact.astype(dtypes.working(self.dtype)).astype(self.dtype).astype(np.float64)
@@ -63,22 +67,22 @@ class Rounding(NamedTuple):
 
     @np.errstate(over="ignore")
     def restored(self, values: AnyArray) -> AnyArray:
-        """Return the exact values of a dtype or lattice, which stored ones may only come near."""
+        """Return the exact dtype or lattice values that the stored values approximate."""
         return (
             self.lattice.nearest(values) if self.lattice else values.astype(self.held, copy=False)
         )
 
     def step(self, near: float) -> float:
-        """Return the distance between neighbouring values near one, to within a factor of 2."""
+        """Return the spacing of possible values around `near`, to within a factor of 2."""
         distances = 2.0 ** np.arange(-1074, 1023)
         centre = self(np.array([abs(near)]))
         moves = self(centre + distances) - centre
         return float(moves[moves > 0].min(initial=math.inf))
 
 
-WIDEST_STEP = 1.001  # sigmas: one, and a little for the error of a step that was inferred
+WIDEST_STEP = 1.001  # sigmas: 1, plus a margin for the error of an inferred step
 REACH = 10.0  # sigmas; with steps of at most one sigma, this covers every bin
-_CELLS_PER_BIN = 8  # Moments are sums over cells, and so are right to 2e-8.
+_CELLS_PER_BIN = 8  # Moments are computed as sums over cells, and are accurate to 2e-8.
 
 
 class Hypothesis(NamedTuple):
@@ -88,7 +92,7 @@ class Hypothesis(NamedTuple):
     scale: float
     rounding: Rounding
     terms: int | None = None
-    centre: float | None = None  # where the samples are centred, if that is `loc` rounded
+    centre: float | None = None  # the samples' true mean, if that is a rounded `loc`
 
     @property
     def mean(self) -> float:
@@ -99,12 +103,12 @@ class Hypothesis(NamedTuple):
         return Scorer.of(self.loc, self.scale, self.rounding.held)
 
     @property
-    def law(self) -> str:
+    def description(self) -> str:
         name = "normal" if self.terms is None else f"Irwin-Hall of {self.terms:,}"
         return f"{name} (loc {self.loc:.12g}, scale {self.scale:.12g})"
 
     def step(self, sigmas: float) -> float:
-        """Return the spacing of possible values, in sigmas, on the coarser side of the law."""
+        """Return the spacing of values, in sigmas, on the side of `loc` where it is wider."""
         return self.rounding.step(abs(self.loc) + sigmas * self.scale) / self.scale
 
     def cdf(self, values: HostArray) -> HostArray:
@@ -140,11 +144,11 @@ def _shares(edges: HostArray, terms: int | None) -> HostArray:
 def expected(hypothesis: Hypothesis) -> Expected:
     loc, (_, scale, rounding, terms, _) = hypothesis.mean, hypothesis
     below, above = _cell_edges(hypothesis)
-    # A cell that holds one value has that for its mean. Any other has about its middle.
+    # The mean of a cell with one possible value is that value. For any other, use its midpoint.
     starts, ends = loc + scale * np.r_[below[0], above], loc + scale * np.r_[below, above[-1]]
-    least, greatest = rounding(starts), rounding(ends)
+    lowest, highest = rounding(starts), rounding(ends)
     scorer = hypothesis.scorer
-    scores = (np.where(least == greatest, least, starts / 2 + ends / 2) - scorer.loc) * (
+    scores = (np.where(lowest == highest, lowest, starts / 2 + ends / 2) - scorer.loc) * (
         scorer.inverse_scale
     )
     negative, positive = np.split(above, 2)

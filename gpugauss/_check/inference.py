@@ -1,4 +1,4 @@
-"""Telling from the first samples how they were rounded."""
+"""Inferring from the first samples how they were rounded."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,16 +11,16 @@ from gpugauss._check.lattice import Lattice
 from gpugauss._util import dtypes
 from gpugauss._util.dtypes import FLOAT32, FLOAT64, HostArray
 
-_MOST_DISTINCT = 4096  # values are enough to compare roundings by
-# The log-odds by which a rounding must be the likelier one. A narrow dtype needs twice as much if
-# its values were also printed.
+_MAX_DISTINCT = 4096  # This many distinct values are enough to compare roundings.
+# The log-odds needed to accept a rounding. A narrow dtype needs twice as much if its values were
+# also printed.
 _EVIDENCE_FOR_DTYPE, _EVIDENCE_FOR_LATTICE = 10, 5
-_FEWEST_ON_LATTICE = 6  # samples. Any two lie on a lattice, and a few more may by chance.
-_FEWEST_TOO_COARSE = 20  # Fewer may all be on every second level by chance.
+_MIN_ON_LATTICE = 6  # samples. Any two lie on a lattice, and a few more may by chance.
+_MIN_TOO_COARSE = 20  # Fewer may all be on every second level by chance.
 
 
 def of_array(values: HostArray) -> Rounding:
-    """Return the dtype of an array that begins so. float32 values are often held as float64."""
+    """Infer an array's rounding from its first values. float32 is often stored as float64."""
     with np.errstate(over="ignore"):
         is_single = values.dtype == FLOAT64 and (values.astype(FLOAT32) == values).all()
     return Rounding(FLOAT32, is_widened=True) if is_single else Rounding(values.dtype)
@@ -29,7 +29,7 @@ def of_array(values: HostArray) -> Rounding:
 def some_distinct(values: HostArray) -> tuple[HostArray, HostArray]:
     """Return an even spread of the distinct finite values, and how often each occurs."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    kept = np.s_[:: distinct.size // _MOST_DISTINCT + 1]
+    kept = np.s_[:: distinct.size // _MAX_DISTINCT + 1]
     return distinct[kept], counts[kept]
 
 
@@ -52,7 +52,7 @@ def _evidence_needed(rounding: Rounding) -> int:
 
 
 def likeliest(candidates: Iterable[Rounding], distinct: HostArray, counts: HostArray) -> Rounding:
-    """Return the candidate under which normal samples would most often have these values."""
+    """Return the candidate under which these values are most likely, as normal samples."""
 
     @np.errstate(all="ignore")
     def support(rounding: Rounding) -> float:
@@ -75,7 +75,7 @@ def _lattices(values: HostArray, stored: Rounding) -> Iterator[Lattice]:
     # Storing moved them by half a unit, or by more if they were rounded twice.
     for tolerance in (unit * 0.51 + last_bit, unit + last_bit) if stored != Rounding() else ():
         rough = lattice.fitted(distinct, counts, tolerance, 0)
-        # Among so many steps and offsets, one may fit a few values by chance.
+        # With so many candidate steps and offsets, one may fit a few values by chance.
         needed = _EVIDENCE_FOR_LATTICE + 3 * math.log1p(np.ptp(distinct) / tolerance)
         if rough and values.size * math.log(rough.step / tolerance / 2) > needed:
             yield rough
@@ -83,7 +83,7 @@ def _lattices(values: HostArray, stored: Rounding) -> Iterator[Lattice]:
 
 
 def _is_plausible(levels: Lattice, values: HostArray, hypothesis: Hypothesis) -> bool:
-    """Return whether a Kolmogorov-Smirnov test would let the values pass on these levels."""
+    """Return whether the values would pass a Kolmogorov-Smirnov test on these levels."""
     distinct, counts = np.unique(values, return_counts=True)
     gaps = np.cumsum(counts) / values.size - hypothesis.cdf(distinct + levels.step / 2)
     return bool(abs(gaps).max() * math.sqrt(values.size) < 2.5)
@@ -93,10 +93,10 @@ def _is_plausible(levels: Lattice, values: HostArray, hypothesis: Hypothesis) ->
 def with_any_lattice(values: HostArray, hypothesis: Hypothesis, is_guess: bool) -> Rounding:
     """Return the rounding to a lattice that the values lie on, or else the hypothesis's own.
 
-    `is_guess` says that the latter was inferred too, and so has no advantage.
+    `is_guess` means that the hypothesis's rounding was also inferred, so it gets no preference.
     """
     stored, values = hypothesis.rounding, values[np.isfinite(values)].astype(np.float64)
-    if values.size < _FEWEST_ON_LATTICE or not abs(values).max() < 1e300:
+    if values.size < _MIN_ON_LATTICE or not abs(values).max() < 1e300:
         return stored
     if not (best := max(_lattices(values, stored), default=None)):
         return stored
@@ -104,9 +104,10 @@ def with_any_lattice(values: HostArray, hypothesis: Hypothesis, is_guess: bool) 
     evidence = counts @ np.log(best.step / _intervals(stored, distinct)[1])
     if evidence + is_guess * _evidence_needed(stored) < _EVIDENCE_FOR_LATTICE:
         return stored
-    # Too coarse a lattice is an error, so it must be certain, and the samples' only fault.
+    # A lattice that is too coarse raises an error, so accept one only if it is certain, and if the
+    # samples are otherwise plausible.
     if best.step > WIDEST_STEP * hypothesis.scale and (
-        values.size < _FEWEST_TOO_COARSE or not _is_plausible(best, values, hypothesis)
+        values.size < _MIN_TOO_COARSE or not _is_plausible(best, values, hypothesis)
     ):
         return stored
     return Rounding(lattice=best)

@@ -7,9 +7,9 @@ import numpy as np
 
 from gpugauss._util.dtypes import AnyArray, HostArray
 
-_MOST_TRIED = 4096  # ranges in which the step may lie
-_SPANS = 24  # of each kind, by which those ranges are narrowed
-_CROWDED = 5  # samples on a level, at the least
+_MAX_RANGES = 4096  # ranges in which the step may lie
+_SPANS = 24  # spans of each kind that are used to narrow those ranges
+_CROWDED = 5  # the minimum number of samples on a crowded level
 
 
 class Lattice(NamedTuple):
@@ -30,34 +30,34 @@ class Lattice(NamedTuple):
         return levels
 
 
-def _common_step(spans: HostArray, error: float, least: float) -> float | None:
+def _common_step(spans: HostArray, error: float, min_step: float) -> float | None:
     """Return the largest step of which each span is a multiple, to within `error`.
 
-    The step lies in one of some ranges. Each span, from the shortest up, splits every range by the
-    whole number of steps that it may hold.
+    This keeps a set of ranges that may contain the step. Each span, from the shortest up, splits
+    every range according to how many whole steps the span could hold.
     """
-    low, high = np.array([max(least, spans[0] / _MOST_TRIED)]), spans[:1] + error
+    low, high = np.array([max(min_step, spans[0] / _MAX_RANGES)]), spans[:1] + error
     for span in spans:
-        fewest, most = np.ceil((span - error) / high), np.floor((span + error) / low)
-        choices = np.where(low <= high, most - fewest + 1, 0)
-        ends = np.minimum(np.cumsum(choices), _MOST_TRIED).astype(np.intp)
+        min_steps, max_steps = np.ceil((span - error) / high), np.floor((span + error) / low)
+        choices = np.where(low <= high, max_steps - min_steps + 1, 0)
+        ends = np.minimum(np.cumsum(choices), _MAX_RANGES).astype(np.intp)
         if not ends[-1]:
             return None
         choices = np.diff(ends, prepend=0)
-        steps = np.repeat(fewest - (ends - choices), choices) + np.arange(ends[-1])
+        steps = np.repeat(min_steps - (ends - choices), choices) + np.arange(ends[-1])
         low = np.maximum(np.repeat(low, choices), (span - error) / steps)
         high = np.minimum(np.repeat(high, choices), (span + error) / steps)
     return float(low[0] + high[0]) / 2
 
 
 def _spread(values: HostArray) -> HostArray:
-    """Return the first few values, and then ever fewer, up to the last."""
+    """Return geometrically spaced items: the first few, then ever sparser ones up to the last."""
     picked: HostArray = values[np.geomspace(1, values.size, _SPANS).round().astype(np.intp) - 1]
     return picked
 
 
 def _through(values: HostArray, numbers: HostArray) -> Lattice:
-    """Return the lattice whose levels with these numbers are, at worst, nearest to the values."""
+    """Fit a lattice to values with these level numbers, minimising the largest residual."""
     low, high = 0.0, 2 * float(np.ptp(values) / np.ptp(numbers))
     for _ in range(56):
         rests = values - numbers * (step := (low + high) / 2)
@@ -87,7 +87,7 @@ def _simplest(values: HostArray, best: Lattice, error: float) -> Lattice | None:
     return None
 
 
-def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None:
+def _by_spans(distinct: HostArray, error: float, min_step: float) -> Lattice | None:
     """Guess the lattice from the distances between values, however many levels are empty."""
     gaps = np.diff(distinct)
     gaps = np.sort(gaps[gaps > error])  # Nearer values may be on one level.
@@ -95,9 +95,10 @@ def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None
         return None
     widths = (distinct[::-1] - distinct)[: distinct.size // 2][::-1]
     spans = np.unique(np.r_[_spread(gaps), _spread(widths)])
-    if not (step := _common_step(spans[spans > error], error, max(least, 3 * error))):
+    if not (step := _common_step(spans[spans > error], error, max(min_step, 3 * error))):
         return None
-    # As angles, the remainders of a right step point one way, which gives the offset.
+    # For the correct step, the remainders point the same way when viewed as angles. Their mean
+    # direction gives the offset.
     centre, some = distinct[distinct.size // 2], distinct[:: distinct.size // 1000 + 1]
     direction = np.exp(2j * np.pi * (some - centre) / step).mean()
     guess = Lattice(step, centre + np.angle(direction) / (2 * np.pi) * step)
@@ -105,9 +106,10 @@ def _by_spans(distinct: HostArray, error: float, least: float) -> Lattice | None
 
 
 def _by_counting(distinct: HostArray, counts: HostArray, error: float) -> Lattice | None:
-    """Guess a lattice whose step is only a few times the error, so that spans say little of it.
+    """Guess a lattice whose step is only a few times the error, where spans say little.
 
-    Between crowded levels none is empty, so they can be counted. The fit then grows outward.
+    No level between crowded levels is empty, so those levels can be counted. The fit is then
+    extended outward.
     """
     crowded = np.flatnonzero(counts >= max(_CROWDED, counts.max() / 3))
     run = distinct[crowded[0] : crowded[-1] + 1] if crowded.size else distinct[:0]
@@ -122,16 +124,16 @@ def _by_counting(distinct: HostArray, counts: HostArray, error: float) -> Lattic
 
 
 def fitted(
-    distinct: HostArray, counts: HostArray, tolerance: float, least: float
+    distinct: HostArray, counts: HostArray, tolerance: float, min_step: float
 ) -> Lattice | None:
     """Return a lattice that has a level within `tolerance` of each value, if there is one.
 
-    `distinct` and `counts` are as from `numpy.unique`. The step is at least `least`, and large
-    enough that no value is so near to two levels.
+    `distinct` and `counts` are the results of `numpy.unique`. The step is at least `min_step`, and
+    large enough that no value is within `tolerance` of two levels.
     """
     error = 2 * tolerance
-    for guess in _by_spans(distinct, error, least), _by_counting(distinct, counts, error):
+    for guess in _by_spans(distinct, error, min_step), _by_counting(distinct, counts, error):
         found = guess and _simplest(distinct, guess, error)
-        if found and found.step > max(least, error):
+        if found and found.step > max(min_step, error):
             return found
     return None

@@ -1,8 +1,8 @@
-"""The laws of sums: that of uniforms, and p-values for a sum of any independent terms.
+"""Distributions of sums: the Irwin-Hall CDF, and p-values for sums of independent terms.
 
-Fourth powers have such long tails that the normal approximation to their sum raises many times
-too many alarms, even at 10^4 terms. So short sums take their law by convolution, and long ones
-from the gamma law with the same first three moments.
+Fourth powers have such long tails that a normal approximation to their sum gives many times too
+many false positives, even with 10^4 terms. So the distribution of a short sum is computed by
+convolution, and a long sum uses the gamma distribution with the same first three moments.
 """
 
 import math
@@ -14,13 +14,13 @@ from scipy import fft, interpolate, special, stats
 
 from gpugauss._util.dtypes import HostArray
 
-MOST_CONVOLVED = 1 << 15
+MAX_CONVOLVED = 1 << 15
 _POINTS = 1 << 16
-_NEGLIGIBLE = 1e-15  # a probability, or the noise of the transform
+_NEGLIGIBLE = 1e-15  # a probability at the level of the FFT's rounding noise
 
 
 class Term(NamedTuple):
-    """A discrete law."""
+    """A discrete distribution."""
 
     values: HostArray
     shares: HostArray
@@ -33,12 +33,12 @@ class Term(NamedTuple):
         return float((math.prod([self.values - self.mean] * order) * self.shares).sum())
 
     def times_another(self) -> "Term":
-        """Return the law of the product of two such terms, from a coarse copy of this one."""
+        """Return the distribution of the product of two independent terms, on a coarser grid."""
         starts = np.arange(0, self.values.size, 128)
         shares = np.add.reduceat(self.shares, starts)
         values = np.add.reduceat(self.values * self.shares, starts)[shares > 0] / shares[shares > 0]
         shares = shares[shares > 0]
-        # Merging loses a little variance, which must be given back.
+        # Merging values loses a little variance, so restore it.
         ratio = self.central_moment(2) / Term(values, shares).central_moment(2)
         values = self.mean + (values - self.mean) * math.sqrt(ratio)
         return Term(np.outer(values, values).ravel(), np.outer(shares, shares).ravel())
@@ -66,7 +66,7 @@ def two_sided(lower: float, upper: float) -> float:
 def p_value(term: Term, count: int, total: float) -> float:
     """Return the two-sided p-value of `total` as a sum of `count` terms."""
     excess = total - count * term.mean
-    if count <= MOST_CONVOLVED:
+    if count <= MAX_CONVOLVED:
         return two_sided(*_convolved_tails(term, count, excess))
     variance = term.central_moment(2)
     skew = term.central_moment(3) / variance**1.5 / math.sqrt(count)
@@ -75,8 +75,8 @@ def p_value(term: Term, count: int, total: float) -> float:
     return two_sided(stats.pearson3.cdf(score, skew), stats.pearson3.cdf(-score, -skew))
 
 
-MOST_EXACT_TERMS = 64  # The exact form costs terms^2 a point.
-_ORDERS = 10  # of 1 / terms in the expansion; past 64 terms the rest is below 1e-15
+MAX_EXACT_TERMS = 64  # The exact form costs O(terms^2) per point.
+_ORDERS = 10  # powers of 1 / terms in the expansion; above 64 terms, the error is below 1e-15
 
 
 def _exact(z: HostArray, terms: int) -> HostArray:
@@ -87,7 +87,7 @@ def _exact(z: HostArray, terms: int) -> HostArray:
 
 
 def _edgeworth(z: HostArray, terms: int) -> HostArray:
-    # The expansion is exp(sum of k_r D^r / r!) applied to the normal law, for the cumulants k_r.
+    # The expansion is exp(sum of k_r D^r / r!) applied to the normal CDF, for the cumulants k_r.
     # Those of a uniform are B_r / r, and only the even ones count.
     bernoulli = special.bernoulli(2 * _ORDERS + 2)
     exponents = [np.zeros(1)]
@@ -109,16 +109,19 @@ def _edgeworth(z: HostArray, terms: int) -> HostArray:
 
 
 def irwin_hall(z: HostArray, terms: int | None) -> HostArray:
-    """Return the distribution function of `terms` uniforms, in sigmas, or for None the normal's."""
+    """Return the CDF of a standardised sum of `terms` uniforms, or the normal CDF for None."""
     if terms is None:
         normal: HostArray = special.ndtr(z)
         return normal
-    lower = (_exact if terms <= MOST_EXACT_TERMS else _edgeworth)(-np.minimum(abs(z), 40), terms)
+    lower = (_exact if terms <= MAX_EXACT_TERMS else _edgeworth)(-np.minimum(abs(z), 40), terms)
     return np.where(z > 0, 1 - lower, lower)
 
 
 def gap_to_normal(terms: int) -> tuple[float, float]:
-    """Return the Kolmogorov distance to the normal law, and the share kept of its mass past 4."""
+    """Compare a sum of `terms` uniforms with the normal distribution.
+
+    Return the Kolmogorov distance, and the ratio of their probabilities beyond 4 sigma.
+    """
     z = np.linspace(-4, 0, 4001)
     ours, normal = irwin_hall(z, terms), irwin_hall(z, None)
     return float(abs(ours - normal).max()), float(ours[0] / normal[0])

@@ -1,4 +1,4 @@
-"""One pass over the samples, in constant memory, from wherever they are."""
+"""One pass over the samples in constant memory, for any kind of array."""
 
 import contextlib
 import itertools
@@ -25,10 +25,10 @@ from gpugauss._util.blocks import Index, block_of
 from gpugauss._util.dtypes import COMPLEX, REAL, AnyArray, Dtype, HostArray, Shape
 from gpugauss.lazy import LazyArray
 
-Progress = Callable[[int], object]  # is told of each further count of samples
+Progress = Callable[[int], object]  # called with the number of samples in each chunk
 
 HOST_CHUNK_BYTES = 16 << 20
-DEVICE_CHUNK_BYTES = 256 << 20  # A GPU then works longer on a chunk than Python does.
+DEVICE_CHUNK_BYTES = 256 << 20  # The GPU's time per chunk then exceeds Python's overhead.
 _LATTICE_SAMPLES = 1 << 15
 
 
@@ -42,13 +42,13 @@ class Survey(NamedTuple):
 
     @property
     def values(self) -> HostArray | None:
-        """All the samples, if they are few."""
+        """All the samples if they fit in `head`, or else None."""
         is_whole = self.head.values.size == self.tally.finite + self.tally.non_finite
         return self.head.values if is_whole else None
 
 
 def hypothesis_for(loc: Any, scale: Any, rounded: Rounding) -> Hypothesis:
-    """Return the normal hypothesis, if the samples' dtype can hold such a law."""
+    """Return the normal hypothesis. Raise if the samples' rounding cannot represent it."""
     for name, value in ("loc", loc), ("scale", scale):
         if not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be one real number, not {type(value).__name__}")
@@ -69,7 +69,7 @@ def hypothesis_for(loc: Any, scale: Any, rounded: Rounding) -> Hypothesis:
 
 
 def with_any_lattice(hypothesis: Hypothesis, first: HostArray, is_guess: bool) -> Hypothesis:
-    """Return the hypothesis for samples that begin so, and may be on equally spaced levels."""
+    """Return the hypothesis, with a lattice if the first samples lie on equally spaced levels."""
     found = inference.with_any_lattice(first, hypothesis, is_guess)
     return hypothesis_for(hypothesis.loc, hypothesis.scale, found) if found.lattice else hypothesis
 
@@ -89,7 +89,7 @@ def of_chunks(
             more = backend.to_host(chunk.values[:room]).astype(np.float64)
             head = chunk._replace(values=np.concatenate([head.values, more]))
         progress(chunk.values.size)
-        del chunk  # The next one can then take its memory.
+        del chunk  # Free it, so that the next chunk can reuse its memory.
     if head.values.size < 2:
         raise ValueError(f"at least 2 samples are needed, not {head.values.size}")
     return Survey(hypothesis, reducer.tally(), head)
@@ -97,7 +97,7 @@ def of_chunks(
 
 def _backend_of(samples: Any) -> Backend:
     if tensors.is_tensor(samples):
-        tensors.require_plain(samples, "samples")  # A fake one may name a GPU that is not there.
+        tensors.require_plain(samples, "samples")  # A fake tensor may name a GPU that is absent.
         return devices.backend(str(samples.device)) if samples.is_cuda else CPU
     if hasattr(samples, "__dlpack_device__"):
         kind, index = samples.__dlpack_device__()
@@ -116,11 +116,11 @@ def _borrowed(samples: Any, backend: Backend) -> Borrowed:
 
 
 def _limit(dtype: Dtype, backend: Backend) -> int:
-    """Return the elements in a chunk."""
+    """Return the number of elements in a chunk."""
     return (HOST_CHUNK_BYTES if backend is CPU else DEVICE_CHUNK_BYTES) // max(dtype.itemsize, 1)
 
 
-Piece = tuple[AnyArray, Shape]  # a block, and the shape of the array in which it lies in C order
+Piece = tuple[AnyArray, Shape]  # a block, and the shape of the C-order array that it is part of
 
 
 def _pieces(read: Callable[[Index], AnyArray], shape: Shape, limit: int) -> Iterator[Piece]:
@@ -135,20 +135,22 @@ def _pieces_of(array: AnyArray, backend: Backend) -> Iterator[Piece]:
 def _of_pieces(
     pieces: Iterator[Piece],
     dtype: Dtype,
-    law: tuple[Any, Any],
+    loc_scale: tuple[Any, Any],
     backend: Backend,
     progress: Progress,
     infers_rounding: bool = True,
 ) -> Survey:
     dtype = dtype if dtype.isnative else dtype.newbyteorder()
     if dtype not in REAL + COMPLEX:
-        raise TypeError(f"samples must be of {', '.join(REAL + COMPLEX)}, not {dtype}")
+        raise TypeError(
+            f"samples must have one of the dtypes {', '.join(REAL + COMPLEX)}, not {dtype}"
+        )
     is_complex = dtype in COMPLEX
     part = dtypes.working(dtype) if is_complex else dtype
-    hypothesis, notes = hypothesis_for(*law, Rounding(part)), []
+    hypothesis, notes = hypothesis_for(*loc_scale, Rounding(part)), []
     if is_complex:
         if hypothesis.loc:
-            raise ValueError("complex samples need loc 0; check .real and .imag apart")
+            raise ValueError("complex samples need loc 0; check .real and .imag separately")
         hypothesis = hypothesis._replace(scale=hypothesis.scale * math.sqrt(0.5))
         notes.append("Each complex value counts as two samples, with scale / sqrt(2).")
     backend.require_no_capture("a check needs its result on the host")
@@ -159,7 +161,7 @@ def _of_pieces(
     if infers_rounding and (first := next(parts, None)):
         head = backend.to_host(first.values[:EXACT_KS_LIMIT])
         parts = itertools.chain(iter([first]), parts)
-        with contextlib.suppress(ValueError):  # float32 cannot hold the law.
+        with contextlib.suppress(ValueError):  # float32 cannot represent this loc and scale.
             hypothesis = hypothesis_for(hypothesis.loc, hypothesis.scale, inference.of_array(head))
         hypothesis = with_any_lattice(hypothesis, head[:_LATTICE_SAMPLES], is_guess=False)
         del first, head
@@ -172,41 +174,43 @@ def _of_pieces(
 
 
 def of_stream(array: Any, loc: Any, scale: Any, progress: Progress) -> Survey:
-    """Survey an array on the host that gives its blocks in turn, by `read`."""
+    """Survey a host array whose `read` method returns its blocks in order."""
     pieces = _pieces(array.read, array.shape, _limit(array.dtype, CPU))
     return _of_pieces(pieces, array.dtype, (loc, scale), CPU, progress)
 
 
-def _of_lazy(array: LazyArray, law: tuple[Any, Any], progress: Progress) -> Survey:
+def _of_lazy(array: LazyArray, loc_scale: tuple[Any, Any], progress: Progress) -> Survey:
     backend = devices.backend(array.device)
-    # Long sums are slow to make, and progress should still show.
+    # Long CLT sums are slow to generate, so use smaller chunks to keep the progress moving.
     limit = _limit(array.dtype, backend) // (1 + (array.method[1] or 0) // 64)
     with backend.session():
         pieces = _pieces(array.read, array.shape, limit)
-        survey = _of_pieces(pieces, array.dtype, law, backend, progress, infers_rounding=False)
+        survey = _of_pieces(
+            pieces, array.dtype, loc_scale, backend, progress, infers_rounding=False
+        )
     return survey._replace(method=array.method)
 
 
-def _of_chunked(array: Any, law: tuple[Any, Any], progress: Progress) -> Survey:
-    """Survey an array of Dask, Zarr or HDF5, one of its own chunks after another."""
+def _of_chunked(array: Any, loc_scale: tuple[Any, Any], progress: Progress) -> Survey:
+    """Survey a Dask, Zarr or HDF5 array, following its own chunks."""
     backend = _backend_of(getattr(array, "_meta", None))  # Dask's chunks may be on a GPU.
 
     def pieces() -> Iterator[Piece]:
         for index in chunks.tiles(array.shape, array.chunks, _limit(array.dtype, backend)):
             tile = array[index]
-            if getattr(tile, "npartitions", 0) == 1:  # As an array, Dask would copy the one chunk.
+            if getattr(tile, "npartitions", 0) == 1:  # This stops Dask from copying a single chunk.
                 (tile,) = tile.to_delayed().flat
             tile = _borrowed(tile.compute() if hasattr(tile, "compute") else tile, backend).array
-            # Copies, so that nothing holds this tile while the next is made.
+            # Yield copies, so that nothing keeps this tile alive while the next is computed.
             yield from ((block.copy(), shape) for block, shape in _pieces_of(tile, backend))
             del tile
 
     with backend.session():
-        return _of_pieces(pieces(), array.dtype, law, backend, progress)
+        return _of_pieces(pieces(), array.dtype, loc_scale, backend, progress)
 
 
 def of_array(samples: Any, loc: Any, scale: Any, progress: Progress) -> Survey:
-    arrays.refuse_tracer(samples, "samples")
+    arrays.require_no_jax_tracer(samples, "samples")
     if isinstance(samples, LazyArray):
         return _of_lazy(samples, (loc, scale), progress)
     if not tensors.is_tensor(samples) and all(

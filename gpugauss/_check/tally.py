@@ -1,12 +1,13 @@
-"""What one pass over the samples keeps, and that pass in NumPy. kernels/reduce.cuh is its twin.
+"""The statistics of one pass over the samples, in NumPy. kernels/reduce.cuh is the GPU version.
 
 A sample's score is z = (x - loc) / scale. Bins are 1/256 wide and closed at the end further from
-zero, so a value of exactly 4 is not "past 4". Zero has a bin to itself, as has all beyond 8 on
-each side.
+zero, so a value of exactly 4 is not "past 4". Zero has its own bin, and each side has one bin for
+everything beyond 8.
 
-Repeated stretches are found in bounded memory. A far-out sample anchors a fingerprint of the window
-that ends at it, and in a table also of the window down its column. The threshold rises with the
-samples seen, so whatever anchors the second copy of a stretch has anchored the first.
+Repeated runs of samples are found in bounded memory. A sample beyond a threshold is an "anchor":
+the window that ends at it is fingerprinted, and in a table so is the window down its column. The
+threshold only rises with the number of samples seen, so any anchor in the second copy of a run was
+also an anchor in the first.
 """
 
 import abc
@@ -28,14 +29,15 @@ ZERO_BIN = SIGMAS * BINS_PER_SIGMA + 1
 BINS = 2 * ZERO_BIN + 1
 SUMS = 6
 LARGEST_SCORE = 2.0**20  # Scores are clamped to it, which keeps fourth powers finite.
-MOST_AXES = 64
-MOST_CARRIED = 1 << 18  # samples that wait, for each axis, for their neighbours in a later chunk
+MAX_AXES = 64
+MAX_CARRIED = 1 << 18  # samples kept per axis, to pair with their neighbours in a later chunk
 
 _BLOCK = 1 << 16  # With its temporaries, a block stays in cache.
 
-WINDOW = 32  # Values a whole sigma apart still make two windows equal only once in 10^17.
+WINDOW = 32  # Even with steps of a whole sigma, two windows match by chance only once in 10^17.
 MIXER = 0x9E3779B97F4A7C15
-ANCHORS = 1 << 15  # expected of the first chunk, and for each further factor of e in the count
+# The expected number in the first chunk, and for each further factor of e in the count.
+ANCHORS = 1 << 15
 CAPACITY = 32 * ANCHORS
 
 
@@ -44,8 +46,8 @@ def anchor_score(seen: int) -> float:
     return float(np.float32(-statistics.NormalDist().inv_cdf(min(ANCHORS / seen, 1) / 2)))
 
 
-def fingerprints(values: HostArray, anchors: HostArray, stride: int, most: int) -> HostArray:
-    anchors = anchors[anchors >= (WINDOW - 1) * stride][:most]
+def fingerprints(values: HostArray, anchors: HostArray, stride: int, limit: int) -> HostArray:
+    anchors = anchors[anchors >= (WINDOW - 1) * stride][:limit]
     prints = np.zeros(len(anchors), np.uint64)
     for back in range(WINDOW):
         prints ^= values[anchors - back * stride].astype(np.float64).view(np.uint64)
@@ -89,9 +91,9 @@ class Tally(NamedTuple):
     counts: HostArray  # of finite samples in each bin
     non_finite: int  # These enter the sums as z = 0.
     sums: HostArray  # With y = z^2 - 1 and ' for the previous sample: z, y, zy, yy, z'z and y'y.
-    repeats: int  # windows that were seen before
-    largest: float = 0  # of the scores' sizes
-    # For each axis but the last: the pairs of neighbours along it, and their z'z and y'y.
+    repeats: int  # the number of windows that were seen before
+    largest: float = 0  # the largest |z|
+    # For each axis but the last: the number of neighbouring pairs along it, and their z'z and y'y.
     axes: Mapping[int, tuple[int, float, float]] = {}
 
     @property
@@ -112,9 +114,8 @@ class Reducer(abc.ABC):
         self._scorer = scorer
         self._seen = 0
         self._pairs: collections.Counter[int] = collections.Counter()
-        self._carried: dict[
-            int, tuple[int, AnyArray]
-        ] = {}  # the first one's place, and the samples
+        # For each axis: the index of the first carried sample, and the carried samples.
+        self._carried: dict[int, tuple[int, AnyArray]] = {}
 
     @abc.abstractmethod
     def _add_values(self, values: AnyArray, row: int) -> None: ...
@@ -124,7 +125,10 @@ class Reducer(abc.ABC):
 
     @abc.abstractmethod
     def _totals(self) -> tuple[HostArray, HostArray, HostArray, float, HostArray]:
-        """Return the counts, with the non-finite last; sums; prints; largest; and axes' sums."""
+        """Return the counts, sums, fingerprints, largest |z| and per-axis sums.
+
+        The last count is that of the non-finite samples.
+        """
 
     def _pair(self, axis: int, earlier: AnyArray, later: AnyArray) -> None:
         if count := min(earlier.size, later.size):
@@ -142,7 +146,7 @@ class Reducer(abc.ABC):
             self._pair(axis, carried[max(-ahead, 0) :], values[max(ahead, 0) :])
             if ahead + carried.size <= values.size:
                 first = max(values.size - lag, 0)
-                self._carried[axis] = start + first, values[first : first + MOST_CARRIED].copy()
+                self._carried[axis] = start + first, values[first : first + MAX_CARRIED].copy()
 
     def tally(self) -> Tally:
         counts, sums, prints, largest, of_axes = self._totals()
@@ -161,13 +165,13 @@ def _scores(scorer: Scorer, values: HostArray) -> tuple[HostArray, int]:
     z = scorer(values)
     if z.min() >= -LARGEST_SCORE and z.max() <= LARGEST_SCORE:
         return z, 0
-    odd = ~np.isfinite(values)
-    z[odd] = 0
-    return z.clip(-LARGEST_SCORE, LARGEST_SCORE), int(odd.sum())
+    non_finite_mask = ~np.isfinite(values)
+    z[non_finite_mask] = 0
+    return z.clip(-LARGEST_SCORE, LARGEST_SCORE), int(non_finite_mask.sum())
 
 
 class HostReducer(Reducer):
-    """The result does not depend on the number of threads."""
+    """Tallies chunks on the CPU. The result does not depend on the number of threads."""
 
     def __init__(self, scorer: Scorer) -> None:
         super().__init__(scorer)
@@ -175,7 +179,7 @@ class HostReducer(Reducer):
         self._sums = np.zeros(SUMS)
         self._last = np.zeros(2)  # z and y
         self._largest = 0.0
-        self._of_axes = np.zeros((MOST_AXES, 2))
+        self._of_axes = np.zeros((MAX_AXES, 2))
         self._prints = np.empty(0, np.uint64)
 
     @staticmethod

@@ -1,8 +1,9 @@
-"""From a survey to a report.
+"""Turning a survey into a report.
 
-The tests of shape and dependence take the stated mean and deviation for true, so a wrong one fails
-them all. To name the fault that is there, they are then made again on the first samples, about
-those samples' own. This only ever follows a failure, so it changes no verdict.
+The tests of shape and dependence assume the stated mean and standard deviation, so they all fail if
+either is wrong. To identify the real fault, they are then repeated on the first samples, using
+those samples' own mean and standard deviation. This happens only after a failure, so it never
+changes a verdict.
 """
 
 import math
@@ -20,23 +21,28 @@ from gpugauss._util import dtypes
 from gpugauss._util.dtypes import FLOAT64, HostArray
 from gpugauss.quality.report import THRESHOLD, Report, Result
 
-# A sampler that is fed uniforms of its own precision gives zero about once in 2^23 (float32) or
-# 2^52 (float64) samples. That is common and does little harm, so twice as many are allowed.
+# A sampler that uses uniforms of its own precision gives an exact zero about once in 2^23 (float32)
+# or 2^52 (float64) samples. That is common and mostly harmless, so twice that rate is allowed.
 _COARSE_ZEROS = {dtypes.FLOAT32: 2.0**-22, dtypes.FLOAT64: 2.0**-51}
-_LEVELS = ("mean", "variance - 1")
+_MEAN_AND_VARIANCE = ("mean", "variance - 1")
 
 
-def _own_law(values: HostArray) -> tuple[float, float]:
-    unit = float(abs(values).max()) or 1  # Squares must neither overflow nor vanish.
+def _mean_and_deviation(values: HostArray) -> tuple[float, float]:
+    unit = float(abs(values).max()) or 1  # Squares must not overflow or underflow.
     return float((values / unit).mean()) * unit, float((values / unit).std(ddof=1)) * unit
 
 
-def _levels(law: Expected, count: int, mean: float, deviation: float) -> list[Result]:
-    """Test the deviation about the samples' own mean, and the mean by a deviation that fails."""
+def _mean_and_variance_rows(
+    expectation: Expected, count: int, mean: float, deviation: float
+) -> list[Result]:
+    """Test the variance about the samples' own mean, and test the mean.
+
+    If the variance is too large and fails, the mean is tested with the samples' own deviation.
+    """
 
     def rows(mean: float, deviation: float) -> list[Result]:
         sums = np.clip([mean, min(deviation, 1e100) ** 2 - 1, 0, 0], -1e200, 1e200) * count
-        return list(battery.moments(count, sums, law))[:2]
+        return list(battery.moments(count, sums, expectation))[:2]
 
     of_mean, of_variance = rows(mean, deviation)
     if deviation > 1 and not of_variance.passed:
@@ -46,45 +52,45 @@ def _levels(law: Expected, count: int, mean: float, deviation: float) -> list[Re
 
 
 def _shape_and_dependence(head: Chunk, finite: HostArray, terms: int | None) -> list[Result]:
-    mean, deviation = _own_law(finite)
+    mean, deviation = _mean_and_deviation(finite)
     if not 1e-290 < deviation < math.inf:
         return []
     reducer = HostReducer(Scorer.of(mean, deviation, FLOAT64))
     reducer.add(head)
     tally = reducer.tally()
-    law = expected(Hypothesis(0.0, 1.0, Rounding(), terms))
-    moments = battery.moments(tally.finite, tally.finite_sums, law)
-    return [*list(moments)[2:], *battery.correlations(tally, law)]
+    expectation = expected(Hypothesis(0.0, 1.0, Rounding(), terms))
+    moments = battery.moments(tally.finite, tally.finite_sums, expectation)
+    return [*list(moments)[2:], *battery.correlations(tally, expectation)]
 
 
 def _diagnosed(
-    results: Sequence[Result], survey: Survey, law: Expected, terms: int | None
+    results: Sequence[Result], survey: Survey, expectation: Expected, terms: int | None
 ) -> tuple[list[Result], list[str]]:
-    """Return the rows, and any notes."""
+    """Return the results, retested if the mean or variance failed, and any notes."""
     tally, stated = survey.tally, survey.hypothesis
-    if all(result.passed for result in results if result.name in _LEVELS):
+    if all(result.passed for result in results if result.name in _MEAN_AND_VARIANCE):
         return list(results), []
     count, head = tally.finite, survey.head.values[np.isfinite(survey.head.values)]
     mean, excess = (tally.finite_sums[:2] / count).tolist()
     deviation = math.sqrt(max(excess + 1 - mean**2, 0) * count / (count - 1))
     loc, scale = stated.scorer.loc + stated.scale * mean, stated.scale * deviation
-    is_blurred = tally.largest >= LARGEST_SCORE or deviation < max(abs(mean), 1) / 100
+    is_imprecise = tally.largest >= LARGEST_SCORE or deviation < max(abs(mean), 1) / 100
     if head.size < 2:
         return list(results), []
-    if is_blurred:  # The sums have lost the digits.
-        count, (loc, scale) = head.size, _own_law(head)
+    if is_imprecise:  # The sums have lost too much precision.
+        count, (loc, scale) = head.size, _mean_and_deviation(head)
         mean, deviation = (loc - stated.loc) / stated.scale, scale / stated.scale
-    levels = _levels(law, count, mean, deviation)
+    levels = _mean_and_variance_rows(expectation, count, mean, deviation)
     if all(row.passed for row in levels):
         return list(results), []
 
     digits = 6 + max(round(math.log10(abs(loc) / scale)), 0) if loc and scale else 6
     notes = [
         f"The samples' own mean is {loc:.{digits}g} and their deviation {scale:.6g}."
-        " If those are meant, give them as --loc and --scale (in Python, loc and scale)."
+        " If those are intended, give them as --loc and --scale (in Python, loc and scale)."
     ]
     spoiled: tuple[str, ...] = ()
-    # The fault enters the other statistics by its square, and their noise falls as root n.
+    # The error enters the other statistics as its square, and their noise falls as 1 / sqrt(n).
     if math.hypot(mean, min(deviation, 1e50) ** 2 - 1) > 0.5 / tally.finite**0.25:
         spoiled = ("skewness", "excess kurtosis", *battery.CORRELATIONS)
         levels += (again := _shape_and_dependence(survey.head, head, terms))
@@ -94,13 +100,13 @@ def _diagnosed(
             if again
             else "Skewness, kurtosis and correlations are left out: the samples do not vary."
         )
-    mended = {row.name: row for row in levels}
-    kept = (row for row in results if row.name in mended or row.name not in spoiled)
-    return [mended.get(row.name, row) for row in kept], notes
+    retested = {row.name: row for row in levels}
+    kept = (row for row in results if row.name in retested or row.name not in spoiled)
+    return [retested.get(row.name, row) for row in kept], notes
 
 
 def _hypothesis(survey: Survey, terms: int | None) -> Hypothesis:
-    """A float32 sampler may round loc first or not. Take whichever is nearer the mean."""
+    """A float32 sampler may or may not round loc first. Choose the case nearer the sample mean."""
     hypothesis, tally = survey.hypothesis._replace(terms=terms), survey.tally
     rounded = float(dtypes.working(hypothesis.rounding.dtype).type(hypothesis.loc))
     shift = (hypothesis.loc - rounded) / hypothesis.scale
@@ -111,12 +117,13 @@ def _hypothesis(survey: Survey, terms: int | None) -> Hypothesis:
 
 
 def _zero_share(survey: Survey, by_rounding: float) -> float:
-    """Return the most that the probability of an exact zero may be."""
+    """Return an upper bound on the probability of an exact zero."""
     dtype = dtypes.FLOAT32 if survey.is_text else survey.hypothesis.rounding.dtype
     coarse = _COARSE_ZEROS[dtypes.working(dtype)]
     if survey.method is None:
         return by_rounding + coarse
-    # Our methods never give zero, but their smallest values are too sparse to round as the law's.
+    # Our methods never give zero, but their smallest values are too sparse to round to zero at
+    # exactly the ideal rate.
     share = by_rounding + min(8 * by_rounding, coarse)
     terms = methods.checked_terms(*survey.method)
     if survey.method[0] == "clt" and terms % 2 == 0:  # An integer sum can hit its own mean.
@@ -128,34 +135,34 @@ def _gap_note(terms: int) -> str:
     distance, kept = sums.gap_to_normal(terms)
     enough = math.log(2 / THRESHOLD) / 2 / distance**2
     return (
-        f"This law is {distance:.2g} from normal in Kolmogorov distance, which shows from about"
-        f" {enough:.0e} samples, and keeps {kept:.1%} of the normal mass past 4 sigma."
+        f"This distribution is {distance:.2g} from normal in Kolmogorov distance, which shows from"
+        f" about {enough:.0e} samples, and keeps {kept:.1%} of the normal mass past 4 sigma."
     )
 
 
 def judge(survey: Survey, terms: int | None = None) -> Report:
-    """Test against the normal law, or against the Irwin-Hall law of `terms` uniforms."""
+    """Test against the normal distribution, or the Irwin-Hall distribution of `terms` uniforms."""
     tally, notes = survey.tally, list(survey.notes)
     results: list[Result] = []
     if tally.finite >= 2:
         hypothesis = _hypothesis(survey, terms)
-        law = expected(hypothesis)
-        by_rounding = float(law.shares[ZERO_BIN])
+        expectation = expected(hypothesis)
+        by_rounding = float(expectation.shares[ZERO_BIN])
         results += [
-            battery.kolmogorov_smirnov(tally, law, hypothesis, survey.values),
-            battery.chi_squared(tally, law),
-            *battery.moments(tally.finite, tally.finite_sums, law),
-            *battery.tails(tally, law),
+            battery.kolmogorov_smirnov(tally, expectation, hypothesis, survey.values),
+            battery.chi_squared(tally, expectation),
+            *battery.moments(tally.finite, tally.finite_sums, expectation),
+            *battery.tails(tally, expectation),
             battery.largest(tally, hypothesis),
-            *battery.correlations(tally, law),
+            *battery.correlations(tally, expectation),
             zeros := battery.zeros(tally, _zero_share(survey, by_rounding)),
         ]
         if zeros.passed and not survey.method and not battery.zeros(tally, by_rounding).passed:
             notes.append(
                 f"Rounding explains {tally.finite * by_rounding:.2g} of the exact zeros. The rest"
-                " are as many as samplers fed by short uniforms give, and are allowed."
+                " are typical of samplers that use low-precision uniforms, and are allowed."
             )
-        results, findings = _diagnosed(results, survey, law, terms)
+        results, findings = _diagnosed(results, survey, expectation, terms)
         notes += findings
     results.append(Result("repeated stretches", tally.repeats, 0, is_limit=True))
     results.append(Result("non-finite", tally.non_finite, 0, is_limit=True))
@@ -163,4 +170,4 @@ def judge(survey: Survey, terms: int | None = None) -> Report:
         notes.append(_gap_note(terms))
     stated = survey.hypothesis._replace(terms=terms)
     count = tally.finite + tally.non_finite
-    return Report(count, stated.law, str(stated.rounding), tuple(results), tuple(notes))
+    return Report(count, stated.description, str(stated.rounding), tuple(results), tuple(notes))

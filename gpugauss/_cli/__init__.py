@@ -70,7 +70,8 @@ def run(arguments: list[str]) -> int:
             sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # The reader has enough. Python must not flush the rest on exit.
+    # The reader has closed the pipe. Stop Python from flushing to it on exit.
+    except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         _say(_described(error))

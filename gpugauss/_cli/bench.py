@@ -11,8 +11,10 @@ from gpugauss._cli import options, timing
 
 
 def bench(
-    size: Annotated[str, typer.Option(metavar="N", help="Samples a call on the CPU.")] = "2^24",
-    gpu_size: Annotated[str, typer.Option(metavar="N", help="Samples a call on the GPU.")] = "2^28",
+    size: Annotated[str, typer.Option(metavar="N", help="Samples per call on the CPU.")] = "2^24",
+    gpu_size: Annotated[
+        str, typer.Option(metavar="N", help="Samples per call on the GPU.")
+    ] = "2^28",
     device: options.Device = "auto",
 ) -> None:
     """Time standard_normal on the GPU, on both CPU paths and in NumPy, side by side."""
@@ -43,7 +45,7 @@ def bench(
         contenders.append((f"gpugauss {backend.name}", draw, on_gpu, backend))
 
     table = Table("Sampler", "dtype", box=None)
-    for heading in "Samples a call", "Million a second", "× NumPy":
+    for heading in "Samples per call", "Million per second", "× NumPy":
         table.add_column(heading, justify="right")
     for dtype in "float32", "float64":
         rates = []
@@ -53,7 +55,7 @@ def bench(
             speed = f"{rates[-1] / 1e6:,.0f}", f"{rates[-1] / rates[0]:,.1f}"
             table.add_row(name, dtype, f"{samples:,}", *speed)
     Console().print(table)
-    print(f"On the CPU, gpugauss used {threads.cores()} of its cores, and NumPy one.")
+    print(f"On the CPU, gpugauss used {threads.cores()} of the cores, and NumPy used one.")
     if isinstance(why := compiled_engine(), str):
         print(f"The compiled CPU path is left out: {why}")
     if backend is CPU and device == "auto":

@@ -8,7 +8,7 @@ import typer
 import gpugauss
 from gpugauss._cli import options
 
-MOST_STREAMS = 1 << 16
+MAX_STREAMS = 1 << 16
 _ROUND_WORDS = 1 << 22
 
 
@@ -18,7 +18,7 @@ def bits(
     ] = None,
     streams: Annotated[
         str | None,
-        typer.Option(metavar="K", help="Take a word from each of K per-thread streams in turn."),
+        typer.Option(metavar="K", help="Interleave the words of K per-thread streams."),
     ] = None,
     seed: options.Seed = None,
     device: options.Device = "auto",
@@ -26,8 +26,8 @@ def bits(
     """Write raw 64-bit words, little-endian, for PractRand or dieharder to read from a pipe."""
     left = None if words is None else options.count(words, "--words")
     width = 1 if streams is None else options.count(streams, "--streams")
-    if not 1 <= width <= MOST_STREAMS:
-        raise ValueError(f"--streams must be from 1 to {MOST_STREAMS:,}, not {width:,}")
+    if not 1 <= width <= MAX_STREAMS:
+        raise ValueError(f"--streams must be from 1 to {MAX_STREAMS:,}, not {width:,}")
     if sys.stdout.isatty():
         raise ValueError("the output is binary; send it to a pipe or a file")
     import numpy as np
@@ -46,5 +46,5 @@ def bits(
             count = min(count, left)
             left -= count
         turns = [to_host(each.random_raw(-(-count // width))) for each in generators]
-        dealt = np.stack(turns, axis=1).reshape(-1) if width > 1 else turns[0]
-        sys.stdout.buffer.write(dealt[:count].astype("<u8", copy=False).data)
+        interleaved = np.stack(turns, axis=1).reshape(-1) if width > 1 else turns[0]
+        sys.stdout.buffer.write(interleaved[:count].astype("<u8", copy=False).data)

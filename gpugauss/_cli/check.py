@@ -54,7 +54,7 @@ def check(
         shape, used = (options.count(str(samples), "--samples"),), options.chosen_seed(seed)
         draw = options.Draw(shape, used, loc, scale, dtype, method, terms, start, device)
         report = _of_draw(draw, announce=seed is None)
-    with contextlib.suppress(BrokenPipeError):  # The status still tells the verdict.
+    with contextlib.suppress(BrokenPipeError):  # The exit status still gives the verdict.
         print(json.dumps(report.to_dict(), indent=2) if as_json else report)
     if not report.passed:
         raise typer.Exit(FAILED)

@@ -37,6 +37,6 @@ def facts() -> dict[str, str]:
 
 
 def info() -> None:
-    """Show what computes, and why a GPU is not in use."""
+    """Show the versions and the device in use. If no GPU is used, say why."""
     for name, value in facts().items():
         print(f"{name:20}{value}")

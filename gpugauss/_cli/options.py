@@ -1,4 +1,4 @@
-"""The options that several subcommands take, and how people write counts."""
+"""Options shared by several subcommands, and the parsing of counts."""
 
 import re
 import secrets
@@ -11,20 +11,22 @@ import typer
 import gpugauss
 
 Seed = Annotated[
-    int | None, typer.Option(help="A non-negative integer.  [default: chosen and printed]")
+    int | None, typer.Option(help="A non-negative integer.  [default: random, and printed]")
 ]
-Loc = Annotated[float, typer.Option(help="The mean.")]
-Scale = Annotated[float, typer.Option(help="The standard deviation.")]
+Loc = Annotated[float, typer.Option(help="The mean of the distribution.")]
+Scale = Annotated[float, typer.Option(help="The standard deviation of the distribution.")]
 Dtype = Annotated[
     str, typer.Option(help="float64, float32, float16, bfloat16, complex128 or complex64.")
 ]
-Method = Annotated[str, typer.Option(help="box-muller, inverse-cdf or clt.")]
-Terms = Annotated[int | None, typer.Option(help="Uniforms in each clt sample.  [default: 12]")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Method = Annotated[str, typer.Option(help="The sampling method: box-muller, inverse-cdf or clt.")]
+Terms = Annotated[
+    int | None, typer.Option(help="Uniforms summed in each clt sample.  [default: 12]")
+]
+Device = Annotated[str, typer.Option(help="The device: auto, cpu, cuda or cuda:N.")]
 Start = Annotated[str, typer.Option(metavar="K", help="Begin at sample K of the seed's sequence.")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace the file if it exists.")]
 
-# The lengths are bounded, so that no text makes a huge number.
+# The number of digits is limited, so that no input can produce a huge integer.
 _POWER = re.compile(r"([0-9]{1,20})(?:\^|\*\*)([0-9]{1,3})")
 _DECIMAL = re.compile(
     r"[0-9]{1,30}(?:_[0-9]{1,9}){0,9}|[0-9]{1,30}(?:\.[0-9]{0,30})?e\+?[0-9]{1,3}"
@@ -53,7 +55,7 @@ def shape(text: str) -> tuple[int, ...]:
 
 
 class Draw(NamedTuple):
-    """The samples that the options name."""
+    """The draw that the command's options describe."""
 
     shape: tuple[int, ...]
     seed: int
@@ -67,14 +69,15 @@ class Draw(NamedTuple):
 
     def array(self) -> "gpugauss.LazyArray":
         rng = gpugauss.default_rng(self.seed, device=self.device)
-        choices: dict[str, Any] = {"dtype": self.dtype, "method": self.method}  # It checks them.
-        for size in count(self.start, "--start"), self.shape:  # The first is only passed over.
+        # `lazy_normal` validates these.
+        choices: dict[str, Any] = {"dtype": self.dtype, "method": self.method}
+        for size in count(self.start, "--start"), self.shape:  # The first draw only skips samples.
             array = rng.lazy_normal(self.loc, self.scale, size, terms=self.terms, **choices)
         return array
 
 
 def printable(text: str) -> str:
-    """Keep a file's name from sending escape codes to the terminal."""
+    """Replace unprintable characters, so that a file name cannot send terminal escape codes."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
@@ -83,5 +86,5 @@ def chosen_seed(seed: int | None) -> int:
 
 
 def announce(seed: int) -> None:
-    """Tell the user of a seed that we chose. Call it once the rest of the input is known good."""
+    """Print a seed that was chosen at random. Call this once the other input has been checked."""
     print(f"gpugauss: using --seed {seed}", file=sys.stderr)

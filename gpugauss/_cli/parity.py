@@ -1,4 +1,4 @@
-"""Comparing what a GPU made with the NumPy reference."""
+"""Comparing a GPU's samples with the NumPy reference."""
 
 import copy
 
@@ -11,7 +11,7 @@ from gpugauss._sequence import methods
 from gpugauss.lazy import LazyArray
 from gpugauss.quality.report import Result
 
-_WORDS = 1 << 21  # bounds the reference's work on a stretch
+_WORDS = 1 << 21  # limits the reference's work on each of the two slices
 _STRETCH = 1 << 18
 
 
@@ -22,19 +22,19 @@ def by_numpy(array: LazyArray) -> LazyArray:
 
 
 def against_reference(made: LazyArray, reference: LazyArray, scale: float, terms: int) -> Result:
-    """Return the largest difference, in sigmas, over the first and last stretches of two vectors.
+    """Return the largest difference, in sigmas, over the start and the end of two vectors.
 
     Each may be off by the error bound, and each is then rounded to the dtype.
     """
     length = min(_STRETCH, 2 * _WORDS // terms, made.size)
     limits = ml_dtypes.finfo(made.dtype)  # type: ignore[no-untyped-call]
-    spacing, least_step, largest = float(limits.eps), float(limits.smallest_subnormal), 0.0
+    spacing, min_step, largest = float(limits.eps), float(limits.smallest_subnormal), 0.0
     for stretch in np.s_[:length], np.s_[-length:]:
         ours, theirs = (
             each.read(stretch, np.empty(length, each.dtype)).astype(np.complex128)
             for each in (made, reference)
         )
-        excess = (abs(ours - theirs) - spacing * abs(theirs) - least_step) / scale
+        excess = (abs(ours - theirs) - spacing * abs(theirs) - min_step) / scale
         largest = max(largest, float(np.nan_to_num(excess, nan=np.inf).clip(max=1e300).max()))
     bound = methods.error_bound(made.dtype, terms)
     return Result("distance from NumPy reference", largest, 2 * bound, is_limit=True)

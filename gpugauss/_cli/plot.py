@@ -10,11 +10,11 @@ import typer
 
 from gpugauss._cli import options, subject
 
-MOST_CURVES = 10  # Matplotlib has as many colours.
+MAX_CURVES = 10  # Matplotlib's default colour cycle has this many.
 
 TermList = Annotated[
     str | None,
-    typer.Option(metavar="N,...", help="Uniforms in each clt sample; several give a curve each."),
+    typer.Option(metavar="N,...", help="Uniforms in each clt sample; a list plots one curve each."),
 ]
 Output = Annotated[
     Path | None,
@@ -26,11 +26,11 @@ def _draws(first: options.Draw, terms: str | None) -> dict[str, options.Draw]:
     if terms is None:
         return {first.method: first}
     counts = [options.count(each, "--terms") for each in terms.split(",")]
-    if len(counts) > MOST_CURVES:
-        raise ValueError(f"--terms lists {len(counts)} counts, and the limit is {MOST_CURVES}")
+    if len(counts) > MAX_CURVES:
+        raise ValueError(f"--terms lists {len(counts)} counts, and the limit is {MAX_CURVES}")
     draws = {f"{count:,} term{'s' * (count != 1)}": first._replace(terms=count) for count in counts}
     for draw in draws.values():
-        draw.array()  # A bad count is refused before any long run.
+        draw.array()  # Raise for a bad count before any long computation.
     return draws
 
 

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 0.5
 
 @contextlib.contextmanager
 def bar(description: str, total: int | None, shown: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each further amount of work done."""
+    """Yield a function that advances the bar by a given amount."""
     if not (shown and sys.stderr.isatty()):
         yield lambda _: None
         return

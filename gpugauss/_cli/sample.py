@@ -11,11 +11,14 @@ from gpugauss._cli import options, progress
 
 def sample(
     size: Annotated[
-        str, typer.Argument(metavar="SIZE", help="Such as 1000000, 1e9, 1_000_000, 2^30 or 1000x3.")
+        str,
+        typer.Argument(
+            metavar="SIZE", help="A count or shape: 1000000, 1e9, 1_000_000, 2^30 or 1000x3."
+        ),
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A .npy, .bin, .txt, .dat or .csv file."),
+        typer.Option("--output", "-o", help="Write to a .npy, .bin, .txt, .dat or .csv file."),
     ] = None,
     seed: options.Seed = None,
     loc: options.Loc = 0.0,

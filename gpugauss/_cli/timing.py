@@ -17,7 +17,10 @@ def _mean_seconds(call: Call, wait: Call, repeats: int) -> float:
 
 
 def burst(call: Call, wait: Call, rest: float) -> float:
-    """Return the median seconds a call over five runs of about 3 ms, after a warm-up and a rest."""
+    """Return the median seconds per call over five runs of about 3 ms.
+
+    The runs follow a warm-up call and a pause of `rest` seconds.
+    """
     call()
     once = _mean_seconds(call, wait, 1)
     if once > 1:  # Long enough to be steady.
@@ -28,7 +31,7 @@ def burst(call: Call, wait: Call, rest: float) -> float:
 
 
 def sustained(call: Call, wait: Call, seconds_each: float) -> float:
-    """Return the seconds a call after 0.6 s of load, when a card has reached its power limit."""
+    """Return the seconds per call after 0.6 s of load, when a GPU has reached its power limit."""
     repeats = int(0.6 / seconds_each) + 1
     _mean_seconds(call, wait, repeats)
     return _mean_seconds(call, wait, repeats)

@@ -1,4 +1,4 @@
-"""The one path of a draw: check the arguments, reserve samples, have a back end fill them."""
+"""The steps of every draw: check the arguments, reserve samples, and have a back end fill them."""
 
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.cuda.cursor import DeviceCursor
@@ -9,7 +9,7 @@ from gpugauss._sequence.cursor import Cursor, Position
 
 
 def drawer(request: str, backend: Backend, position: Position, capturable: bool) -> Drawer:
-    """Return what a generator at this position draws with."""
+    """Return the Drawer for a generator at this position."""
     if capturable and isinstance(backend, CudaBackend):
         return Drawer(request, backend, DeviceCursor(backend, position))
     return QuickDrawer(request, backend, Cursor(position))

@@ -18,7 +18,7 @@ from gpugauss._util.dtypes import Shape
 
 Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
 
-are_plain = frozenset((float, int)).issuperset  # takes the types of some parameters
+are_plain = frozenset((float, int)).issuperset  # Given some types, is each of them float or int?
 MAX_ELEMENTS = 1 << 62
 MAX_AXES = 32
 
@@ -48,11 +48,11 @@ def checked_shape(size: Any) -> Shape:
     return shape
 
 
-def _require_whole(value: object, name: str, ma: Any) -> None:
+def _require_lossless(value: object, name: str, ma: Any) -> None:
     """Raise if converting a value, or any item of a nested list, would drop a mask or gradient."""
     if isinstance(value, list | tuple):
         for item in () if are_plain(map(type, value)) else value:
-            _require_whole(item, name, ma)
+            _require_lossless(item, name, ma)
     elif ma and isinstance(value, ma.MaskedArray) and ma.is_masked(value):
         raise TypeError(f"{name} is a masked array; fill its masked elements first")
     elif tensors.is_tensor(value):
@@ -60,7 +60,7 @@ def _require_whole(value: object, name: str, ma: Any) -> None:
 
 
 def apparent_size(value: Any) -> int:
-    """Return the number of values in a nested sequence, going by the first item on each axis."""
+    """Estimate the number of values in a nested sequence from the first item on each axis."""
     count = 1
     for _ in range(MAX_AXES):
         if isinstance(value, (float, int, str, bytes, memoryview)):
@@ -80,7 +80,7 @@ def require_size(size: int, name: str, maximum: int | None) -> None:
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
     """View a number, a nested list or an array as an array of numbers."""
     if (ma := sys.modules.get("numpy.ma")) or "torch" in sys.modules:
-        _require_whole(value, name, ma)
+        _require_lossless(value, name, ma)
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:
         try:
@@ -98,7 +98,7 @@ def number_array(value: object, name: str, backend: Backend, complex_ok: bool = 
 
 def _parameter(borrowed: Borrowed) -> float | Borrowed:
     array = borrowed.array
-    # Adding zero turns -0.0 into 0.0, which a cache could not tell it from.
+    # Adding zero turns -0.0 into 0.0. The two are equal as cache keys, so they must act alike.
     return float(array) + 0.0 if isinstance(array, np.ndarray) and not array.ndim else borrowed
 
 
@@ -112,8 +112,11 @@ def _complex_parts(loc: object, backend: Backend) -> tuple[float | Borrowed, flo
     return _parameter(real), _parameter(imag)
 
 
-def _offender(rule: Rule, values: list[Any]) -> Sequence[float] | None:
-    """Return values that break a rule. The kernels check device arrays, giving NaN."""
+def _invalid_values(rule: Rule, values: list[Any]) -> Sequence[float] | None:
+    """Return values that break a rule, or None.
+
+    Device arrays are left to the kernels, which give NaN for invalid values.
+    """
     if Borrowed not in map(type, values):
         return values if rule.broken(*values) else None
     operands = [getattr(value, "array", value) for value in values]
@@ -161,7 +164,7 @@ def _checked(distribution: Distribution, given: tuple[object, ...], backend: Bac
         listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise ValueError(f"the shapes of {listed} do not broadcast together") from None
     for rule in distribution.rules:
-        if offender := _offender(rule, [values[name] for name in rule.names]):
+        if offender := _invalid_values(rule, [values[name] for name in rule.names]):
             found = ", ".join(f"{n}={v!r}" for n, v in zip(rule.names, offender, strict=True))
             raise rule.error(f"{rule.message} ({found})")
     return tuple(values.values()), common
@@ -186,7 +189,7 @@ def checked_parameters(
 def draw_shape(
     rows: Shape, event_shape: Shape, common: Shape | None, size: object, out: Borrowed | None
 ) -> Shape:
-    """Return the shape in elements: a batch's `rows`, then the size, given or implied."""
+    """Return the draw's shape without the event axes: `rows`, then the given or implied size."""
     if size is not None:
         shape = rows + checked_shape(size)
     elif out:
@@ -194,7 +197,7 @@ def draw_shape(
     elif rows and common and common[0] == rows[0]:
         raise ValueError(
             f"parameters of shape {common} are ambiguous for {rows[0]} seeds: their first axis"
-            " may count the seeds or belong to each seed's draw; give size or out"
+            " could index the seeds or be part of each seed's draw; give size or out"
         )
     else:
         shape = rows + (common or ())

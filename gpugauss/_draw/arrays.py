@@ -1,4 +1,4 @@
-"""Taking the caller's arrays, of whichever library, as outputs and parameters."""
+"""Viewing arrays from any library as the outputs and parameters of a draw."""
 
 import functools
 import sys
@@ -27,7 +27,7 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
     return borrowed._replace(written=functools.partial(tensors.mark_written, tensor))
 
 
-def refuse_tracer(array: object, name: str) -> None:
+def require_no_jax_tracer(array: object, name: str) -> None:
     if (jax := sys.modules.get("jax")) and isinstance(array, jax.core.Tracer):
         raise TypeError(
             f"{name} is a JAX tracer, which has no values; draw outside the traced function, and"
@@ -39,13 +39,13 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
         return Borrowed(np.asarray(array), None, False, not array.flags.writeable)
-    if isinstance(array, np.generic):  # It may speak DLPack, but it is a number.
+    if isinstance(array, np.generic):  # It may support DLPack, but it is a scalar.
         return None
     if isinstance(array, backend.array_type):
         return backend.borrow(array, name)
     if tensors.is_tensor(array):
         return _borrow_tensor(array, name, backend)
-    refuse_tracer(array, name)
+    require_no_jax_tracer(array, name)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
         # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
         is_bfloat16 = getattr(array, "dtype", None) == "bfloat16"
@@ -57,7 +57,10 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
 
 
 def _overlaps_itself(array: AnyArray) -> bool:
-    """Return whether the axes fail to nest. They nest in any slice or transpose of an array."""
+    """Return whether elements may overlap, judging by the strides.
+
+    This is false for any slice or transpose of an ordinary array.
+    """
     reach = array.itemsize
     for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if extent > 1 and stride < reach:
@@ -94,7 +97,7 @@ def with_axes(array: AnyArray, shape: Shape) -> AnyArray:
 
 
 def compact(array: AnyArray) -> AnyArray:
-    """Return a view with one element along each axis that a broadcast has only repeated."""
+    """Undo broadcasting: return a view with length 1 along each axis whose stride is 0."""
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
@@ -113,7 +116,7 @@ def _bounds(array: AnyArray) -> tuple[int, int]:
     return low, start + sum(reach for reach in reaches if reach > 0) + array.itemsize
 
 
-def _cells(array: AnyArray) -> tuple[Any, ...]:
+def _layout(array: AnyArray) -> tuple[Any, ...]:
     strides = [
         stride for stride, extent in zip(array.strides, array.shape, strict=True) if extent > 1
     ]
@@ -122,7 +125,7 @@ def _cells(array: AnyArray) -> tuple[Any, ...]:
 
 def is_same(a: AnyArray, b: AnyArray) -> bool:
     """Return whether two arrays are views of the same elements, in the same order."""
-    return a is b or (a.shape == b.shape and _cells(a) == _cells(b))
+    return a is b or (a.shape == b.shape and _layout(a) == _layout(b))
 
 
 def may_overlap(a: AnyArray, b: AnyArray) -> bool:

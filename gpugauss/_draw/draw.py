@@ -1,4 +1,4 @@
-"""The path that serves every draw."""
+"""The general path, which can serve any draw."""
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -23,12 +23,12 @@ else:
 
 
 class Drawer(Generic[C]):
-    """What a generator draws with."""
+    """Performs a generator's draws, using its back end and its cursor."""
 
     __slots__ = ("backend", "cursor", "request")
 
     def __init__(self, request: str, backend: Backend, cursor: C) -> None:
-        self.request = request  # the device as the user named it, which is what a pickle keeps
+        self.request = request  # the device as the user named it, which a pickle stores
         self.backend = backend
         self.cursor = cursor
 
@@ -77,7 +77,7 @@ class Drawer(Generic[C]):
         shape = arguments.draw_shape(cursor.rows, distribution.event_shape, common, size, target)
         whole_shape = shape + distribution.event_shape
         if backend.array_type is np.ndarray and target is None and common is None and shape:
-            # A new array on the CPU, from plain numbers, has nothing to wait for.
+            # A new CPU array with scalar parameters needs no session or synchronization.
             array = backend.empty(whole_shape, distribution.dtype)
             self._fill(distribution, parameters, shape, array)
             return array
@@ -96,18 +96,18 @@ class Drawer(Generic[C]):
                 if inputs:
                     parameters, is_first_out = self._operands(parameters, shape, target)
                     in_place = is_first_out and len(inputs) == 1 and distribution.transform.in_place
-                elif common is not None:  # a prepared batch
+                elif common is not None:  # a batch of parameters, from `distribution.prepare`
                     parameters = (parameters[0].for_output(array),)
                 try:
                     self._fill(distribution, parameters, shape, array, in_place)
-                finally:  # A draw that was cut short has written too.
+                finally:  # An interrupted draw may also have written to it.
                     if target and target.written:
                         target.written()
         if target is None:
             return backend.to_host(array).item() if is_scalar else array
         return out
 
-    draw = dynamo.untraced(draw_any)  # A subclass may serve the commonest draws in fewer steps.
+    draw = dynamo.untraced(draw_any)  # A subclass may add a fast path for common draws.
 
     def _operands(
         self, parameters: tuple[Any, ...], shape: Shape, target: Borrowed | None

@@ -1,4 +1,4 @@
-"""NumPy's indexing, with at most one array of integers, worked out on a shape alone."""
+"""NumPy's indexing rules, with at most one integer array, applied to a shape without data."""
 
 import operator
 from collections.abc import Sequence
@@ -16,13 +16,13 @@ _ACCEPTED = "a lazy array takes integers, slices, None, an ellipsis and one arra
 
 class Picked(NamedTuple):
     indices: Borrowed  # as `Picks` describes them
-    axis: int  # that they index
+    axis: int  # the axis that they index
     place: int  # how many of the other axes come before those of the indices
 
 
 class Selection(NamedTuple):
     shape: Shape  # of the result
-    forward: Index  # the same elements, as a forward slice of each axis; all of a picked one
+    forward: Index  # the same elements, as one ascending slice per axis; a picked axis is whole
     picked: Picked | None
     view: tuple[Any, ...]  # turns the result into an array that matches `forward` and `picked`
 
@@ -33,7 +33,9 @@ def _as_array(item: object, backend: Backend) -> Borrowed | None:
     try:
         array = np.asarray(item)
     except (TypeError, ValueError) as error:
-        raise IndexError(f"{_ACCEPTED}, and this {type(item).__name__} is none: {error}") from None
+        raise IndexError(
+            f"{_ACCEPTED}, and this {type(item).__name__} is not such an array: {error}"
+        ) from None
     return Borrowed(array if array.size else array.astype(np.int64))
 
 
@@ -41,8 +43,8 @@ def _parsed(item: Any, backend: Backend) -> Any:
     """Return one item of a key as None, an ellipsis, a slice, an int or a Borrowed array."""
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
-    if getattr(item, "shape", None) == () and hasattr(item, "item"):  # It has no axes.
-        arrays.refuse_tracer(item, "the index")
+    if getattr(item, "shape", None) == () and hasattr(item, "item"):  # a 0-d array
+        arrays.require_no_jax_tracer(item, "the index")
         item = item.item()
     elif borrowed := _as_array(item, backend):
         if (dtype := borrowed.array.dtype).kind not in "iu":
@@ -54,7 +56,7 @@ def _parsed(item: Any, backend: Backend) -> Any:
     return operator.index(item)
 
 
-def _spelled_out(items: list[Any], ndim: int) -> list[Any]:
+def _expand_ellipsis(items: list[Any], ndim: int) -> list[Any]:
     ellipses = [place for place, item in enumerate(items) if item is Ellipsis]
     used = sum(item is not None and item is not Ellipsis for item in items)
     if len(ellipses) > 1:
@@ -65,13 +67,13 @@ def _spelled_out(items: list[Any], ndim: int) -> list[Any]:
     return items[:place] + [slice(None)] * (ndim - used) + items[place + 1 :]
 
 
-def _require_inside(index: int, axis: int, extent: int) -> None:
+def _require_in_bounds(index: int, axis: int, extent: int) -> None:
     if not -extent <= index < extent:
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
 
 
 def _checked_indices(indices: Borrowed, axis: int, extent: int) -> Borrowed:
-    """Return a copy of indices on the host, none of them negative. Leave those on a device."""
+    """Check host indices, and return a non-negative copy. Return device indices unchecked."""
     array = indices.array
     if not array.size:
         return indices
@@ -79,8 +81,8 @@ def _checked_indices(indices: Borrowed, axis: int, extent: int) -> Borrowed:
         if not extent:
             raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
         return indices
-    _require_inside(lowest := int(array.min()), axis, extent)
-    _require_inside(int(array.max()), axis, extent)
+    _require_in_bounds(lowest := int(array.min()), axis, extent)
+    _require_in_bounds(int(array.max()), axis, extent)
     copy = array.astype(np.int64, order="C")
     if lowest < 0:
         copy[copy < 0] += extent
@@ -99,7 +101,7 @@ def select(key: Any, shape: Shape, backend: Backend) -> Selection:
     forward: list[slice] = []
     view: list[Any] = []
     picked = None
-    for item in _spelled_out(items, len(shape)):
+    for item in _expand_ellipsis(items, len(shape)):
         if item is None:
             result.append(1)
             view.append(0)
@@ -122,7 +124,7 @@ def select(key: Any, shape: Shape, backend: Backend) -> Selection:
             result[where], view[where] = item.array.shape, [slice(None)] * item.array.ndim
             forward.append(slice(None))
         else:
-            _require_inside(item, axis, extent)
+            _require_in_bounds(item, axis, extent)
             view.append(None)
             forward.append(slice(item % extent, item % extent + 1))
     return Selection(tuple(result), tuple(forward), picked, (*view, ...))

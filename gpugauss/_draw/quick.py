@@ -1,7 +1,7 @@
-"""The fast path, for the commonest draws on either device. Steps of Python bound a small call.
+"""The fast path for common draws on either device. Python overhead dominates a small call.
 
-It fills a new or contiguous array, with plain numbers for parameters, or with `loc` in place.
-Anything else goes untouched to the general path, which serves it or names the fault.
+It fills a new or contiguous array when the parameters are Python numbers, or when `loc` is `out`
+itself. Anything else is passed unchanged to the general path, which either serves it or raises.
 """
 
 import functools
@@ -43,7 +43,7 @@ def _writer(
 def _writer_for(
     backend: Backend, distribution: Distribution, given: tuple[Any, ...], out: AnyArray
 ) -> Writer | None:
-    """Check the parameters if they are plain numbers, of which the first may be `out` instead."""
+    """Return the writer if every parameter is a Python number. The first may be `out` instead."""
     in_place = given[0] is out and out is not None
     others = given[1:] if in_place else given
     for parameter in others:
@@ -56,7 +56,7 @@ def _writer_for(
 def _request(
     backend: Backend, make: Factory, size: object, dtype: object, *options: object
 ) -> tuple[Distribution, Shape, int, Writer | None]:
-    """Also return the number of samples, and the writer for a draw that is given no parameters."""
+    """Return the distribution, shape, sample count, and the writer for default parameters."""
     distribution, shape = make(dtype, *options), arguments.checked_shape(size)
     writer = None
     if len(distribution.defaults) == len(distribution.names):
@@ -68,18 +68,21 @@ def _request(
 def real_writer(
     backend: Backend, make: Factory, dtype: object, numbers: tuple[float, ...], in_place: bool
 ) -> Writer | None:
-    """Return the writer for a real dtype in one look-up. In place, `numbers` lacks the first."""
+    """Return the writer for a real dtype in one cache look-up.
+
+    If `in_place`, `numbers` omits the first parameter.
+    """
     try:
         distribution, _, each, writer = _request(backend, make, 1, dtype)
         if numbers:
             writer = _writer(backend, distribution, numbers, in_place)
-    except (TypeError, ValueError, OverflowError):  # The general path names the fault.
+    except (TypeError, ValueError, OverflowError):  # The general path reports the error.
         return None
     return writer if each == 1 else None
 
 
 def forget() -> None:
-    """Have each back end choose its writers anew."""
+    """Clear the caches, so that each back end chooses its writers again."""
     for cached in _writer, _request, real_writer:
         cached.cache_clear()
 
@@ -96,8 +99,9 @@ def fill_tensors(
 ) -> bool:
     """Fill contiguous tensors of one dtype in turn, or return False and do nothing.
 
-    They must have passed `tensors.is_dense`. `take` reserves their samples, which `cursor`, if any,
-    can roll back. If the first parameter is the first tensor, each takes its place in turn.
+    The tensors must have passed `tensors.is_dense`. `take` reserves their samples, and `cursor`, if
+    given, can roll that back. If the first parameter is the first tensor, each tensor is its own
+    first parameter.
     """
     try:
         distribution, _, each, writer = _request(backend, make, 1, outs[0].dtype, *options)
@@ -121,8 +125,10 @@ def fill_tensors(
     for out, count in zip(outs, counts, strict=True):
         if count > maximum:
             out, drawer = out.detach(), Drawer("", backend, PartCursor(Span(pcg, first)))
-            its_own = tuple(out if parameter is outs[0] else parameter for parameter in given)
-            drawer.draw_any(make, its_own, None, None, out, options)
+            own_parameters = tuple(
+                out if parameter is outs[0] else parameter for parameter in given
+            )
+            drawer.draw_any(make, own_parameters, None, None, out, options)
         elif count:
             write(out.data_ptr(), (pcg, first), count, cuda_stream, cursor)
         first += count
@@ -137,7 +143,7 @@ class QuickDrawer(Drawer[Cursor]):
     def __init__(self, request: str, backend: Backend, cursor: Cursor) -> None:
         self.request, self.backend, self.cursor = request, backend, cursor
         self._is_on_cpu = backend.array_type is np.ndarray
-        # The latest kind of scalar that was asked for, and those that are made in advance.
+        # The kind of scalar most recently requested, its method, and the values made in advance.
         self._scalars: tuple[tuple[object, ...], Method, ReadAhead] | None = None
 
     def draw(
@@ -157,13 +163,15 @@ class QuickDrawer(Drawer[Cursor]):
             if not given:
                 if (scalars := self._scalars) and scalars[0] == (make, dtype, options):
                     pcg, first = self.cursor.take(scalars[1], 1)
-                    made_from, start, values = scalars[2].block  # A call would cost a fifth more.
+                    # This inlines ReadAhead.read, because calling it would cost 20% more.
+                    made_from, start, values = scalars[2].block
                     if made_from is pcg and 0 <= first - start < len(values):
                         return values[first - start]
                     return scalars[2].read(pcg, first, 1)[0]
             elif make is shifted and dtype is None and self._is_on_cpu:
                 loc, scale = given
-                # Python's arithmetic is the CPU's float64. The general path judges other numbers.
+                # Python's float arithmetic matches the CPU's float64. Other values are checked by
+                # the general path.
                 if (
                     type(loc) in _PLAIN
                     and type(scale) in _PLAIN
@@ -183,7 +191,7 @@ class QuickDrawer(Drawer[Cursor]):
                     )
                     if given:
                         writer = _writer_for(backend, distribution, given, None)
-            elif size is dtype is None and type(out) is backend.array_type:
+            elif size is None and dtype is None and type(out) is backend.array_type:
                 distribution, shape, count, writer = _request(
                     backend, make, out.size, out.dtype, *options
                 )
@@ -199,7 +207,7 @@ class QuickDrawer(Drawer[Cursor]):
                 taken = cursor.take(distribution.method, count)
                 writer.write(memory, taken, count, cuda_stream, cursor)
                 return out
-        elif size is dtype is None and tensors.is_tensor(out):
+        elif size is None and dtype is None and tensors.is_tensor(out):
             tensors.require_writable(out)
             if tensors.is_dense(out, backend.index) and fill_tensors(
                 backend, cursor.take, cursor, make, given, (out,), options
@@ -210,7 +218,10 @@ class QuickDrawer(Drawer[Cursor]):
     def _first_scalar(
         self, make: Factory, given: tuple[Any, ...], dtype: object, options: tuple[object, ...]
     ) -> Any:
-        """Draw with no size. For a scalar on the CPU with no parameters, prepare to make more."""
+        """Draw with `size=None`.
+
+        For a CPU scalar with default parameters, also start reading ahead.
+        """
         writer = None
         if self._is_on_cpu:
             try:
@@ -220,12 +231,12 @@ class QuickDrawer(Drawer[Cursor]):
                 pass
         if not writer or each > 1:
             return self.draw_any(make, given, None, dtype, None, options)
-        ahead = ReadAhead(functools.partial(_listed, writer, distribution.dtype), _MAX_AHEAD)
+        ahead = ReadAhead(functools.partial(_make_list, writer, distribution.dtype), _MAX_AHEAD)
         if not given:
             self._scalars = (make, dtype, options), distribution.method, ahead
         return ahead.read(*self.cursor.take(distribution.method, 1), 1)[0]
 
 
-def _listed(writer: Writer, dtype: Dtype, pcg: PcgState, first: int, count: int) -> Any:
+def _make_list(writer: Writer, dtype: Dtype, pcg: PcgState, first: int, count: int) -> Any:
     writer.write(values := np.empty(count, dtype), (pcg, first), count, None, None)
     return values.tolist()

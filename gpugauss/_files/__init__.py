@@ -14,7 +14,7 @@ from gpugauss._util import threads
 from gpugauss._util.blocks import Blocks, Index
 from gpugauss._util.dtypes import Dtype, HostArray, Shape
 
-Progress = Callable[[int], object]  # is told of each further count of samples written
+Progress = Callable[[int], object]  # called with the number of samples in each block written
 
 
 class Readable(Protocol):
@@ -32,7 +32,7 @@ def _shape_of(index: Index) -> Shape:
 
 
 def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Progress) -> None:
-    """Write the blocks in order, while a helper makes the one that follows."""
+    """Write the blocks in order, while a helper thread generates the next one."""
     file.write(form.header())
     if not (size := math.prod(array.shape)):
         return
@@ -50,7 +50,7 @@ def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Prog
         file.write(form.encode(values := block(number), blocks[number]))
         progress(values.size)
 
-    make(0)  # on the caller's thread, where a CUDA graph capture is noticed
+    make(0)  # on the caller's thread, so that a CUDA graph capture is detected
     for number in range(1, len(blocks)):
         steps = functools.partial(make, number), functools.partial(write, number - 1)
         threads.for_each(1, steps[0], threads.cores(), meanwhile=steps[1])
@@ -58,7 +58,7 @@ def _write(array: Readable, form: formats.Format, file: BinaryIO, progress: Prog
 
 
 def _expected_bytes(array: Readable, form: formats.Format) -> int:
-    """Return the file's size, which for text is judged by its first values."""
+    """Return the file's size. For text, it is estimated from the first values."""
     if not (size := math.prod(array.shape)):
         return 0
     index = Blocks(array.shape, 4096)[0]
@@ -70,7 +70,10 @@ def _expected_bytes(array: Readable, form: formats.Format) -> int:
 def destination(
     array: Readable, target: Path | BinaryIO, overwrite: bool
 ) -> Iterator[Callable[[Progress], None]]:
-    """Refuse a target that will not do, or yield the call that writes it. A pipe gets text."""
+    """Yield a function that writes the array, or raise if the target is unusable.
+
+    An open file or pipe is written as text.
+    """
     if not isinstance(target, Path):
         yield functools.partial(_write, array, formats.Text(array.shape, array.dtype), target)
         return

@@ -16,7 +16,7 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 
 @contextlib.contextmanager
 def _removed_on_signal(path: Path) -> Iterator[None]:
-    """Remove a file before a signal ends the process, which would run no `finally`."""
+    """Remove a file if a signal terminates the process, in which case `finally` would not run."""
 
     def remove_and_end(number: int, _: object) -> None:
         path.unlink(missing_ok=True)
@@ -61,7 +61,7 @@ def _inherit(old: Path, new: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path, overwrite: bool, expected_bytes: int = 0) -> Iterator[BinaryIO]:
-    """Yield a hidden file beside `path`, which takes its place if the body succeeds."""
+    """Yield a hidden file next to `path`, which replaces `path` if the block succeeds."""
     path = Path(os.path.realpath(path))  # A symbolic link stays, and its target is replaced.
     _check_target(path, overwrite)
     if not path.parent.is_dir():

@@ -11,7 +11,7 @@ from gpugauss._util.dtypes import Dtype, HostArray, Shape
 
 BINARY_BLOCK_BYTES = 32 << 20
 TEXT_BLOCK_ELEMENTS = 1 << 18
-TEXT_THREAD_ELEMENTS = 1 << 16  # With fewer at a time, threads mostly wait for the GIL.
+TEXT_THREAD_ELEMENTS = 1 << 16  # With smaller pieces, threads mostly wait for the GIL.
 _SEPARATORS = {".txt": b" ", ".dat": b" ", ".csv": b","}
 
 
@@ -44,7 +44,7 @@ class Npy(Format):
 
 
 class Text(Format):
-    """A line for each row of the last axis, or for each value of a vector."""
+    """One line per row of the last axis. A 1-D array has one value per line."""
 
     def __init__(self, shape: Shape, dtype: Dtype, separator: bytes = b" ") -> None:
         if dtype.kind == "c":

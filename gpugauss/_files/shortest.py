@@ -1,9 +1,9 @@
-"""Floats as text, a whole array at a time, in the shortest digits that read back exactly.
+"""Vectorized formatting of floats, using the fewest digits that read back exactly.
 
-A float is an integer significand times a power of two. Count it in the largest decimal unit that is
-no larger than the gap between neighbouring floats. The numbers that read back as this float then
-fill an interval from 1 to 10 units wide. So the interval holds the nearest whole count, and at most
-one multiple of ten, which has fewer digits.
+A float is an integer significand times a power of two. Measure it in units of the largest power of
+ten that does not exceed the gap between neighbouring floats. The numbers that round to this float
+then fill an interval from 1 to 10 units wide. That interval contains the nearest whole number of
+units, and at most one multiple of ten, which needs fewer digits.
 """
 
 import functools
@@ -17,7 +17,7 @@ from gpugauss._util.dtypes import Dtype, HostArray
 
 _FRACTION_BITS = 56  # of a fixed-point product, which leaves 8 bits for the error of a float one
 _POWERS_OF_TEN = 10 ** np.arange(19)
-_WIDTH = 24  # characters, which hold any number without its exponent
+_WIDTH = 24  # characters, enough for any number without its exponent
 _LOWEST_EXPONENT = -324
 
 
@@ -27,7 +27,7 @@ class _Gaps(NamedTuple):
     unit: HostArray  # as a power of ten
     gap: HostArray
     fixed: HostArray  # the gap in fixed point, rounded down
-    rest: HostArray  # what that leaves out
+    rest: HostArray  # the remainder of that rounding
 
 
 @functools.cache
@@ -60,10 +60,10 @@ def _one_decimal(value: np.floating) -> tuple[int, int, int]:
     return int("".join(map(str, digits))), int(power), len(digits) - 1 + int(power)
 
 
-def _decimals(sizes: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """Return each size's digits as an integer, and the powers of ten of the last and the first."""
-    info, gaps = np.finfo(sizes.dtype), _gaps(sizes.dtype)
-    bits = sizes.view(f"i{sizes.itemsize}").astype(np.int64, copy=False)
+def _decimals(magnitudes: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """Return the digits of each magnitude, and the exponents of the last and the first digit."""
+    info, gaps = np.finfo(magnitudes.dtype), _gaps(magnitudes.dtype)
+    bits = magnitudes.view(f"i{magnitudes.itemsize}").astype(np.int64, copy=False)
     exponent, stored = bits >> info.nmant, bits & (2**info.nmant - 1)
     significand, gap = stored | 2**info.nmant, gaps.gap.take(exponent)
     as_float = significand.astype(np.float64)
@@ -71,31 +71,36 @@ def _decimals(sizes: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     # The count of units is 10 * tens + ones, where `ones` is small and need not be whole.
     count = as_float * gap
     tens = (count * 0.1).astype(np.int64)
-    if sizes.itemsize == 4:
+    if magnitudes.itemsize == 4:
         ones = count - tens * 10
-    else:  # A float product loses the last digits. An integer one overflows, and keeps just those.
+    else:  # A float product loses the low digits. An integer one wraps, and keeps only those.
         low = significand * gaps.fixed.take(exponent) - tens * (10 << _FRACTION_BITS)
         ones = (low + as_float * gaps.rest.take(exponent)) * 2.0**-_FRACTION_BITS
     nearest_ten = np.rint(ones * 0.1)
-    # The margin keeps clear of the interval's ends, also when float32 is read by way of float64.
+    # The margin avoids the ends of the interval, even if a float32 is parsed through float64.
     is_short = abs(ones - nearest_ten * 10) < gap * (0.5 - 2.0**-26)
     digits = tens * 10 + np.rint(ones).astype(np.int64)
     digits += is_short * (tens + nearest_ten.astype(np.int64) - digits)
 
     last = gaps.unit.take(exponent) + is_short
-    fewest, most = len(str(2**info.nmant // 10)), len(str(2**info.nmant * 20))
-    first = last + sum((digits >= 10**n for n in range(fewest, most)), np.int8(fewest - 1))
+    min_digits, max_digits = len(str(2**info.nmant // 10)), len(str(2**info.nmant * 20))
+    first = last + sum(
+        (digits >= 10**n for n in range(min_digits, max_digits)), np.int8(min_digits - 1)
+    )
     zero_ended = np.flatnonzero(digits // 10 * 10 == digits)
     while zero_ended.size:
         digits[zero_ended] = shorter = digits[zero_ended] // 10
         last[zero_ended] += 1
         zero_ended = zero_ended[shorter // 10 * 10 == shorter]
 
-    # Powers of two have a lopsided interval, and the extreme exponents have other meanings.
-    odd = np.flatnonzero((stored == 0) | (exponent == 0) | (exponent == len(gaps.gap) - 1))
-    if odd.size:
-        distinct, places = np.unique(sizes[odd], return_inverse=True)
-        digits[odd], last[odd], first[odd] = np.array(list(map(_one_decimal, distinct)))[places].T
+    # A power of two has an asymmetric interval, and the extreme exponents encode zero, subnormals,
+    # infinity and NaN.
+    special = np.flatnonzero((stored == 0) | (exponent == 0) | (exponent == len(gaps.gap) - 1))
+    if special.size:
+        distinct, places = np.unique(magnitudes[special], return_inverse=True)
+        digits[special], last[special], first[special] = np.array(
+            list(map(_one_decimal, distinct))
+        )[places].T
     return digits, last, first
 
 
@@ -112,7 +117,7 @@ def _padded(numbers: HostArray) -> HostArray:
 
 
 def _put(text: HostArray, starts: HostArray, pieces: HostArray) -> None:
-    """Copy pieces of one length into the text. Where they overlap, the later piece wins."""
+    """Copy equal-length pieces into the text. Where they overlap, the later piece wins."""
     windows = np.ndarray(text.size - pieces.itemsize + 1, pieces.dtype, text.data, strides=(1,))
     windows[starts] = pieces
 
@@ -146,12 +151,12 @@ def spelled(values: HostArray, endings: HostArray) -> HostArray:
     points = starts + before_point
 
     text = np.empty(ends[-1], np.uint8)
-    # Go from the last number to the first, so that each covers the padding of the one after it.
+    # Write the numbers last to first, so that each overwrites the padding of the one after it.
     _put(text, (points - last + (1 - _WIDTH))[::-1], _padded(digits[::-1].copy()))
     text[points] = ord(".")
     _put(text, ends[scientific] - 1 - np.strings.str_len(exponents), exponents)
-    odd = whole[~np.isfinite(values[whole])]
-    _put(text, points[odd] - 1, np.where(np.isnan(values[odd]), b"nan", b"inf"))
+    special = whole[~np.isfinite(values[whole])]
+    _put(text, points[special] - 1, np.where(np.isnan(values[special]), b"nan", b"inf"))
     text[(starts - 1) + is_negative] = ord("-")  # For other values, an ending overwrites it.
     text[ends - 1] = endings
     return text[_WIDTH:]

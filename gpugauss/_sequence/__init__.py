@@ -1,1 +1,1 @@
-"""What a seed names: its words, the methods that make samples of them, and a place among them."""
+"""Streams: their words, the methods that turn words into samples, and positions in them."""

@@ -1,4 +1,4 @@
-"""Making samples before they are asked for, since each call that makes some has a fixed cost."""
+"""Generating samples ahead of time, to spread the fixed cost of a call over many draws."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +13,13 @@ class ReadAhead:
     """
 
     def __init__(self, make: Callable[[PcgState, int, int], Any], maximum: int) -> None:
-        """`make` takes the arguments of `read`. No block has over `maximum` samples."""
+        """`make` takes the same arguments as `read`. A block holds at most `maximum` samples."""
         self._make, self._maximum = make, maximum
-        self.block: tuple[PcgState | None, int, Any] = None, 0, ()  # and its first sample's number
+        # The state that the block was made from, the index of its first sample, and its samples.
+        self.block: tuple[PcgState | None, int, Any] = None, 0, ()
 
     def read(self, pcg: PcgState, first: int, count: int) -> Any:
-        """Return `count` samples, from the `first`-th after a state."""
+        """Return `count` samples, starting at sample `first` after the state `pcg`."""
         made_from, start, samples = self.block
         if made_from is not pcg or first < start or first + count > start + len(samples):
             if count > self._maximum:

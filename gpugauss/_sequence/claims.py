@@ -1,8 +1,9 @@
-"""Which process may draw from a generator that several have inherited.
+"""Deciding which process may draw from a generator that several processes have inherited.
 
-A generator has an identity and a count of turns. A process that has passed it on, or inherited it,
-must take the next turn before it draws, and only one can. Turns are taken by appending to a log
-that all those processes share. Between hand-overs a draw compares two integers and no more.
+A generator has an identity and a turn counter. A process that has passed the generator on, or
+inherited it, must win the next turn before it draws, and only one process can. A process asks for a
+turn by appending to a log that they all share. Until the next fork, a draw only has to compare two
+integers.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ _RECORD = struct.Struct("12s8s")  # a turn, and the process that asked for it
 _REPEAT = (
     "another process has already drawn from this generator, which both inherited, so this one would"
     " repeat its samples; give each process its own child from spawn(), or use copy.copy() where"
-    " the same samples are meant"
+    " the same samples are intended"
 )
 
 
@@ -37,7 +38,7 @@ def _file_of(descriptor: int) -> tuple[int, int] | None:
 
 
 class _Log:
-    """A nameless file in which the first record of each turn wins. Appending needs no lock."""
+    """An anonymous file in which the first record of each turn wins. Appending needs no lock."""
 
     def __init__(self, inherited: Any = None, file: tuple[int, int] | None = None) -> None:
         self._descriptor = -1 if inherited is None else inherited.detach()
@@ -46,7 +47,7 @@ class _Log:
         self._lost: set[bytes] = set()
 
     def _is_open(self) -> bool:
-        """A daemon may close every descriptor, and the number may then name a file of its own."""
+        """Compare inodes, since a daemon may close every descriptor and then reuse the number."""
         return self._file is not None and self._file == _file_of(self._descriptor)
 
     def open(self) -> None:
@@ -87,17 +88,20 @@ _serials = itertools.count()
 
 
 class Claim:
-    """A generator's right to its next samples. A copy or an assigned state gets a new one."""
+    """A process's right to a generator's next samples.
+
+    Copying a generator or assigning its state makes a new claim.
+    """
 
     __slots__ = ("_born", "_identity", "_log", "_turn", "checked")
 
     def __init__(self) -> None:
         self._identity: object = Process.name, next(_serials)
         self._log, self._turn = _log, 0
-        self._born = self.checked = Process.forks  # -1 where others may have it all the same
+        self._born = self.checked = Process.forks  # or -1, if it is shared without a fork
 
     def take(self) -> None:
-        """Call this before a draw. It has work to do only if `checked` is not `Process.forks`."""
+        """Call this before a draw. It does nothing if `checked` equals `Process.forks`."""
         with forks.LOCK:
             if self.checked != Process.forks:
                 if not self._log.win(_digest(self._identity, "turn", self._turn)):
@@ -106,7 +110,10 @@ class Claim:
                 self.checked = Process.forks
 
     def of_child(self, number: int) -> "Claim":
-        """Others that have this generator can spawn the same child, and one alone may use it."""
+        """Return the claim for a spawned child.
+
+        Other processes that have this generator can spawn the same child, and only one may use it.
+        """
         child = Claim()
         if self._born != Process.forks:
             child.__setstate__((_digest(self._identity, "child", number), self._log, 0))
@@ -123,14 +130,14 @@ class Claim:
 
 
 def handed_on(claim: Claim) -> dict[str, Claim]:
-    """Return what a pickle gains if it is how a new process inherits, by spawn or forkserver."""
+    """Return extra pickle state if the pickle is for a process started by spawn or forkserver."""
     context = sys.modules.get("multiprocessing.context")
     if os.name != "posix" or context is None or context.get_spawning_popen() is None:
         return {}
     with forks.LOCK:
-        heir = Claim()
-        heir.__setstate__(claim.__getstate__())
-    return {"claim": heir}
+        inherited_claim = Claim()
+        inherited_claim.__setstate__(claim.__getstate__())
+    return {"claim": inherited_claim}
 
 
 def _before_fork() -> None:

@@ -1,4 +1,4 @@
-"""A generator's position, and the reservation of samples from it: the only step under a lock."""
+"""A generator's position, and reserving samples from it. Only this step of a draw takes a lock."""
 
 import abc
 import contextlib
@@ -17,17 +17,21 @@ from gpugauss._util.forks import LOCK, Process
 from gpugauss._util.mirrored import MirroredArray
 
 # A cursor holds a PCG state and counts the samples drawn since, so that a small draw only adds to
-# an integer. Past this count the state is moved up and the count starts again, because a longer
+# an integer. Past this count the state is advanced and the count starts again, because a longer
 # jump from the state would cost each GPU thread one more table look-up.
-_MOST_COUNTED = 1 << 19
+_MAX_COUNTED = 1 << 19
 _new = tuple.__new__  # makes a named tuple in half the time of its own constructor
-_ANY_TIME = contextlib.nullcontext()
+_NULL_CONTEXT = contextlib.nullcontext()
 
-Place = tuple[PcgState, Method, int]  # a state, and the method and count of the samples since
+Place = tuple[PcgState, Method, int]  # a state, then the method and number of samples drawn since
 
 
 class Position(NamedTuple):
-    """With a spare, `pcg` stands before the half-used group, which gives the spare again."""
+    """A position in a stream.
+
+    If there is a spare, `pcg` is the state before the half-used group, so that the spare can be
+    recomputed.
+    """
 
     pcg: PcgState
     spare: Method | None = None
@@ -42,7 +46,7 @@ class Root(NamedTuple):
     """The start of stream 0 among per-thread streams."""
 
     read: Callable[[], PcgState]
-    memory: AnyArray = None  # the kernels' Streams, if only the device knows the state as yet
+    memory: AnyArray = None  # the kernels' Streams, if the state is so far only on the device
 
 
 def position_after(pcg: PcgState, method: Method, drawn: int) -> Position:
@@ -62,13 +66,13 @@ def _place(position: Position) -> Place:
 class BaseCursor(abc.ABC):
     """Whatever a draw reserves its samples from."""
 
-    # Why a CUDA graph cannot hold its draws, if so.
+    # Why its draws cannot be captured in a CUDA graph, or "" if they can.
     capture_refusal = "a replay would repeat its numbers; make the generator with capturable=True"
-    rows: Shape = ()  # A batch puts an axis before every size.
+    rows: Shape = ()  # A batch prepends this axis to every size.
 
     def turn(self) -> contextlib.AbstractContextManager[None]:
-        """Return the context that must hold `reserve_array`, its fill and any `release`."""
-        return _ANY_TIME
+        """Return a context that must enclose `reserve_array`, the fill and any `release`."""
+        return _NULL_CONTEXT
 
     @abc.abstractmethod
     def reserve_array(self, method: Method, shape: Shape, each: int, out: AnyArray) -> Span:
@@ -103,10 +107,10 @@ class Cursor(BaseCursor):
         return _new(Span, (*self.take(method, count), None))
 
     def take(self, method: Method, count: int) -> tuple[PcgState, int]:
-        """Reserve samples, and return their span's first two fields."""
+        """Reserve samples, and return the `origin` and `first` of their span."""
         with LOCK:
             pcg, kind, drawn = before = self.place
-            if drawn and (kind is not method or drawn > _MOST_COUNTED):
+            if drawn and (kind is not method or drawn > _MAX_COUNTED):
                 position = position_after(pcg, kind, drawn)
                 pcg, drawn = (position.pcg, 1) if position.spare is method else (position.fresh, 0)
             start = pcg, drawn
@@ -120,7 +124,7 @@ class Cursor(BaseCursor):
         return self.reserve(method, math.prod(shape) * each)
 
     def release(self, span: tuple[object, ...]) -> None:
-        """It also takes what `take` has returned."""
+        """Undo a reservation, given either its span or the result of `take`."""
         with LOCK:
             if self._undo and self._undo[0] == span[:2]:
                 self.place, self._undo = self._undo[1], None
@@ -131,14 +135,17 @@ class Cursor(BaseCursor):
         return Root(lambda: root)
 
     def take_roots(self) -> bytes:
-        """Do the same for each of the cursor's seeds, and return their packed states."""
+        """Take four words from each of the cursor's streams, and return the packed root states."""
         return self.take_root().read().packed
 
 
 class BatchCursor(Cursor):
-    """One position for all rows, since all move equally far. It is a state of `pcg.SUMS`."""
+    """The position of a batch.
 
-    capture_refusal = "a replay would repeat its numbers, and no batch is capturable"
+    All rows advance equally, so one state of `pcg.SUMS` serves them all.
+    """
+
+    capture_refusal = "a replay would repeat its numbers, and a batch cannot be capturable"
 
     def __init__(self, position: Position, seeds: HostArray) -> None:
         super().__init__(position)
@@ -160,7 +167,7 @@ class BatchCursor(Cursor):
 class NetCursor(BaseCursor):
     """A position in a Sobol sequence. Each row of a draw is one point."""
 
-    capture_refusal = "a replay would repeat its points, and no Sobol sequence is capturable"
+    capture_refusal = "a replay would repeat its points, and a Sobol sequence cannot be capturable"
 
     def __init__(self, net: Net) -> None:
         self.net, self.point, self.claim = net, 0, Claim()
@@ -194,7 +201,7 @@ class NetCursor(BaseCursor):
 
 
 class PartCursor(BaseCursor):
-    """It stands at a part of a draw that has been reserved already."""
+    """A cursor fixed at one part of a draw that is already reserved."""
 
     def __init__(self, span: Span) -> None:
         self._span = span

@@ -15,7 +15,7 @@ MAX_TERMS = 65536
 
 @dataclass(frozen=True, eq=False)
 class Method:
-    name: str  # of its form in compiled CPU code
+    name: str  # the name of its function in the compiled CPU code
     dtype: Dtype  # of its samples
     words: int  # in a group
     samples: int  # in a group
@@ -45,7 +45,7 @@ SPARE_KINDS = {
     "box-muller-float32": BOX_MULLER[FLOAT32],
     "box-muller-float64": BOX_MULLER[FLOAT64],
 }
-# A position on the device holds a spare by number, and 0 for none.
+# A position on the device stores the kind of its spare as a number, or 0 if it has none.
 SPARE_NUMBERS: dict[Method | None, int] = {m: n for n, m in enumerate(SPARE_KINDS.values(), 1)}
 
 
@@ -73,7 +73,7 @@ NORMAL_METHODS: dict[str, Callable[[Dtype, int], Method]] = {
 
 
 def error_bound(dtype: Dtype, terms: int = DEFAULT_TERMS) -> float:
-    """Return how far a standard normal may be from its definition, before any narrower rounding."""
+    """Return the maximum error of a standard normal, before rounding to float16 or bfloat16."""
     return (1e-14 if dtypes.working(dtype) == FLOAT64 else 1e-5) * (10 if terms > 1000 else 1)
 
 

@@ -1,4 +1,4 @@
-"""The words of a Sobol sequence, in the forms that each device reads them in."""
+"""The words of a Sobol sequence, in the layouts that the CPU and the GPU read."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ from gpugauss.reference import _sobol
 from gpugauss.reference._sobol import INDEX_BITS
 
 POINTS = 1 << INDEX_BITS
-_DIGIT_WORDS = 1 << 19  # A digit's table of this size stays in a GPU's second-level cache.
+_DIGIT_WORDS = 1 << 19  # A digit's table of this size fits in a GPU's L2 cache.
 
 
 class Net:
-    """One scrambling. Word `n * dimensions + j` is dimension j of point n."""
+    """One scrambled Sobol sequence. Word `n * dimensions + j` is dimension j of point n."""
 
     def __init__(self, dimensions: int, scrambler: PcgState | None) -> None:
         self.dimensions = dimensions
@@ -27,7 +27,7 @@ class Net:
         self._tables = MirroredArray(np.empty(0, np.uint64))
 
     def words(self, first: int, count: int) -> HostArray:
-        """Return consecutive words. Each point is the one before, xor one direction."""
+        """Return consecutive words. Each point is the previous one XOR one direction number."""
         start, skipped = divmod(first, self.dimensions)
         indices = np.arange(start, -(-(first + count) // self.dimensions), dtype=np.uint64)
         steps = self.rows[np.bitwise_count(indices ^ indices - 1).clip(max=INDEX_BITS)]
@@ -35,10 +35,11 @@ class Net:
         return np.bitwise_xor.accumulate(steps, out=steps).reshape(-1)[skipped : skipped + count]
 
     def digit_tables(self, words: int) -> tuple[MirroredArray, int]:
-        """Return what kernels/sobol.cuh reads for so many words, and the digits that it needs."""
+        """Return the tables for kernels/sobol.cuh, and how many index digits `words` needs."""
         digits = max(-(-((words - 1) // self.dimensions).bit_length() // self.digit_bits), 1)
         if len((tables := self._tables).host) < digits:
-            # A point is linear in its index, in which a bit stands for two bits of the Gray code.
+            # A point is linear in the bits of its index, and each bit of the index affects two bits
+            # of its Gray code.
             of_bits = np.zeros((INDEX_BITS + self.digit_bits, self.dimensions), np.uint64)
             of_bits[:INDEX_BITS] = self.rows[1:-1]
             of_bits[1:INDEX_BITS] ^= self.rows[1:-2]

@@ -28,7 +28,7 @@ def leap(steps: int) -> tuple[int, int]:
 
 
 class PcgState:
-    """A state and its increment, which never change."""
+    """An immutable PCG state and increment."""
 
     __slots__ = ("increment", "packed", "state")
 
@@ -68,12 +68,13 @@ class PcgState:
         return bits.random_raw(count)
 
 
-# Its state after m steps is g(m), by which any seed jumps m steps. A batch keeps its position so.
+# The state of this generator after m steps is g(m), which is all that any seed needs to jump m
+# steps. A batch stores its position in this form.
 SUMS = PcgState(0, 1)
 
 
-# Compiled code holds these by address, so none may ever be replaced. `functools.cache` would
-# replace one if two threads made it at once.
+# Compiled code holds the addresses of these tables, so none may ever be replaced. `functools.cache`
+# would replace one if two threads built it at once.
 _tables: dict[tuple[int, int], NDArray[np.uint64]] = {}
 
 
@@ -101,10 +102,13 @@ def _new_table(unit: int, digits: int) -> NDArray[np.uint64]:
 
 
 def word_jumps() -> NDArray[np.uint64]:
-    """Return the table in words. It reaches 2^80, past 2^63 samples of the longest CLT sum."""
+    """Return the table for jumps in words.
+
+    It reaches 2^80 words, which is more than 2^63 samples of the longest CLT sum.
+    """
     return jump_table(1, 8)
 
 
 def stream_jumps() -> NDArray[np.uint64]:
-    """Return the table in per-thread streams, for any 64-bit index."""
+    """Return the table for jumps between per-thread streams, for any 64-bit stream index."""
     return jump_table(JUMPED_STEPS, 7)

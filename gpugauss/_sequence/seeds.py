@@ -1,4 +1,4 @@
-"""From a seed to the start of its stream, and to its children."""
+"""Turning a seed into the start of its stream, and spawning its children."""
 
 import copy
 import itertools
@@ -18,7 +18,7 @@ from gpugauss.typing import Seed
 
 # Past these limits a call would take minutes or all memory, and is most likely a mistake.
 MAX_COUNT = 1 << 24  # of children in one call, seeds in a batch, or integers in a seed
-MAX_BITS = 1 << 20  # of one integer. NumPy's time grows with their square.
+MAX_BITS = 1 << 20  # of one integer. NumPy's seeding time is quadratic in the number of bits.
 
 
 def _length(items: Any) -> int:
@@ -30,7 +30,7 @@ def _length(items: Any) -> int:
 
 
 def _count_integers(seed: Any, count: int = 0) -> int:
-    """Add a seed's integers to `count`, and raise as soon as it is past a limit."""
+    """Add the number of integers in a seed to `count`. Raise ValueError if it exceeds a limit."""
     items: Iterable[Any] = ()
     if isinstance(seed, int) and seed.bit_length() > MAX_BITS:
         raise ValueError(
@@ -65,7 +65,8 @@ def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
     position = Position(PcgState(start["state"], start["inc"]))
     if not isinstance(sequence, SeedSequence):
         return position, None
-    # A SeedSequence is shared, as in NumPy, so that no child comes twice. A list may yet change.
+    # A SeedSequence is shared, as in NumPy, so that no child is spawned twice. Other seeds are
+    # copied, because the caller could still modify a list.
     is_safe = seed is None or isinstance(seed, int | SeedSequence)
     return position, sequence if is_safe else copy.deepcopy(sequence)
 
@@ -77,7 +78,7 @@ def packed_starts(seeds: Any) -> bytes:
         raise too_many
     listed = seeds.tolist() if hasattr(seeds, "tolist") else seeds
     if not isinstance(listed, Iterable):
-        raise TypeError(f"seeds must be a sequence with one seed a row, not {seeds!r}")
+        raise TypeError(f"seeds must be a sequence with one seed per row, not {seeds!r}")
     if len(listed := list(itertools.islice(listed, MAX_COUNT + 1))) > MAX_COUNT:
         raise too_many
     return b"".join(seeded(seed)[0].pcg.packed for seed in listed)
@@ -86,7 +87,7 @@ def packed_starts(seeds: Any) -> bytes:
 def spawned(
     sequence: SeedSequence | None, claim: Claim, n_children: object, maximum: int = MAX_COUNT
 ) -> list[tuple[SeedSequence, Claim]]:
-    """Return the next children of a sequence, each with its part of the parent's claim."""
+    """Return the sequence's next children, each with a claim derived from the parent's."""
     count = dtypes.integer(n_children, "n_children")
     if sequence is None:
         raise TypeError("this generator has no SeedSequence, so it cannot spawn")

@@ -23,21 +23,22 @@ class Rows(NamedTuple):
 class Picks(NamedTuple):
     """An array of indices into one axis of a draw. Index i moves an element by i * step samples.
 
-    Indices on the host are int64, from 0 to extent - 1. Those on a device are as the caller gave
-    them: of any integer type, and perhaps negative or out of range.
+    Indices on the host are int64, from 0 to extent - 1. Indices on a device are unchecked: they
+    have any integer type, and may be negative or out of range.
     """
 
     pcg: PcgState
-    indices: AnyArray  # with an axis for each of the job's, along which it may broadcast
+    indices: AnyArray  # has as many axes as the job, and may broadcast along them
     extent: int
     step: int
 
 
 @dataclasses.dataclass
 class DevicePosition:
-    """The position of a capturable generator, which only the GPU knows.
+    """The position of a capturable generator, which is stored only on the GPU.
 
-    A draw's first kernel moves it, and any later ones start from a copy that the first has left.
+    A draw's first kernel advances it. Later kernels of the draw start from a copy of the old
+    position, which the first kernel saves.
     """
 
     move: bytes  # the kernels' Advance
@@ -48,14 +49,17 @@ Origin = PcgState | Rows | Picks | Net | DevicePosition  # where words come from
 
 
 class Span(NamedTuple):
-    """Where a draw's samples lie. Element 0 starts at the `first`-th sample of the origin."""
+    """Where a draw's samples are in the stream.
+
+    Element 0 starts at sample `first` of the origin.
+    """
 
     origin: Origin
     first: int
-    steps: tuple[int, ...] | None = None  # samples along each axis; None is C order
+    steps: tuple[int, ...] | None = None  # the stride of each axis, in samples; None means C order
 
     def rebased(self, method: Method) -> "Span":
-        """Return the same samples, counted from the first one's group if the origin can move."""
+        """Return the same span with its origin moved to the first sample's group, if possible."""
         if not isinstance(self.origin, PcgState | Rows):
             return self
         groups, odd = divmod(self.first, method.samples)

@@ -14,13 +14,13 @@ from gpugauss._sequence.pcg import MODULUS, PcgState
 VERSION = 1
 
 
-def _written(value: Any) -> Any:
+def _to_hex(value: Any) -> Any:
     """Return integers as hexadecimal text, which no JSON reader rounds."""
     if isinstance(value, str):  # NumPy allows numbers as text within a list.
         return hex(int(value, 16 if value.startswith("0x") else 10))
     if isinstance(value, int | np.integer):
         return hex(value)
-    return [_written(item) for item in value]
+    return [_to_hex(item) for item in value]
 
 
 def _integer(text: object) -> int:
@@ -29,8 +29,8 @@ def _integer(text: object) -> int:
     return int(text, 16)
 
 
-def _read(value: object) -> Any:
-    return [_read(item) for item in value] if isinstance(value, list) else _integer(value)
+def _from_hex(value: object) -> Any:
+    return [_from_hex(item) for item in value] if isinstance(value, list) else _integer(value)
 
 
 def dump(position: Position, sequence: SeedSequence | None) -> dict[str, Any]:
@@ -42,8 +42,8 @@ def dump(position: Position, sequence: SeedSequence | None) -> dict[str, Any]:
         "spare": position.spare and names[position.spare],
         "seed": sequence
         and {
-            "entropy": _written(sequence.entropy),
-            "spawn_key": _written(sequence.spawn_key),
+            "entropy": _to_hex(sequence.entropy),
+            "spawn_key": _to_hex(sequence.spawn_key),
             "pool_size": sequence.pool_size,
             "spawned": sequence.n_children_spawned,
         },
@@ -58,8 +58,8 @@ def _sequence(seed: Mapping[str, Any]) -> SeedSequence:
     if type(spawned) is not int or not 0 <= spawned < 2**32:
         raise ValueError(f"spawned {spawned!r} is not a 32-bit count")
     return SeedSequence(
-        _read(seed["entropy"]),
-        spawn_key=tuple(_read(seed["spawn_key"])),
+        _from_hex(seed["entropy"]),
+        spawn_key=tuple(_from_hex(seed["spawn_key"])),
         pool_size=pool_size,
         n_children_spawned=spawned,
     )
@@ -82,9 +82,9 @@ def load(state: Mapping[str, Any]) -> tuple[Position, SeedSequence | None]:
     try:
         fresh, increment = _integer(state["state"]), _integer(state["increment"])
         if max(fresh, increment) >= MODULUS or increment % 2 == 0:
-            raise ValueError("state and increment must fit 128 bits, and increment be odd")
+            raise ValueError("state and increment must fit in 128 bits, and increment must be odd")
         if state["spare"] not in (None, *SPARE_KINDS):
-            raise ValueError(f"spare {state['spare']!r} is no known kind")
+            raise ValueError(f"spare {state['spare']!r} is not a known kind")
         sequence = None if state["seed"] is None else _sequence(state["seed"])
     except KeyError as error:
         raise ValueError(f"state is corrupt: it has no {error}") from None
@@ -103,5 +103,5 @@ def load_rows(state: Mapping[str, Any]) -> list[Position]:
     check_version(state.get("version"))
     positions = [load(row)[0] for row in state["rows"]]
     if len({position.spare for position in positions}) > 1:
-        raise ValueError("state is corrupt: the rows of a batch must have one kind of spare")
+        raise ValueError("state is corrupt: the rows of a batch must have the same kind of spare")
     return positions

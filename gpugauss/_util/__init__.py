@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of random numbers."""
+"""General utilities that do not depend on anything about random numbers."""

@@ -1,4 +1,4 @@
-"""Walking and cutting shapes, in C order."""
+"""Iterating over shapes and splitting them into blocks, in C order."""
 
 import functools
 import math
@@ -16,7 +16,10 @@ def c_steps(shape: Shape, unit: int) -> tuple[int, ...]:
 
 
 def merged(shape: Shape, *steps: tuple[int, ...]) -> list[Axis]:
-    """Return the fewest axes, innermost first, that walk all the lists of steps in C order."""
+    """Merge adjacent axes that are contiguous for every tuple of steps.
+
+    Return the remaining axes, innermost first.
+    """
     axes: list[Axis] = []
     for axis in reversed(list(zip(shape, *steps, strict=True))):
         if axis[0] == 1:
@@ -29,7 +32,7 @@ def merged(shape: Shape, *steps: tuple[int, ...]) -> list[Axis]:
 
 
 def block_of(array: AnyArray, index: Index) -> AnyArray:
-    """Return a view, even of an array with no axes."""
+    """Return a view of one block, even if the array is 0-d."""
     return array[(*index, ...)]
 
 

@@ -24,12 +24,12 @@ COMPLEX = ("complex128", "complex64")
 
 
 def named(dtype: object) -> Dtype:
-    """Return the dtype that a caller means, in NumPy's spelling or PyTorch's."""
+    """Convert a NumPy or PyTorch dtype, or its name, to a NumPy dtype."""
     name: Any = dtype
     if type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
     if isinstance(name, str) and name == "bfloat16":
-        forks.imported("ml_dtypes")  # It teaches NumPy the name, and is slow to load.
+        forks.imported("ml_dtypes")  # This registers the name with NumPy. It is slow to import.
     try:
         return np.dtype(name)  # type: ignore[no-any-return]
     except (TypeError, ValueError, SyntaxError):
@@ -51,7 +51,10 @@ def working(dtype: Dtype) -> Dtype:
 
 @functools.cache
 def largest(dtype: Dtype) -> float:
-    """Return the largest finite value of a type of numbers, or of each part of a complex one."""
+    """Return the largest finite value of a dtype (of each part, if it is complex).
+
+    For an integer dtype, return an upper bound.
+    """
     if dtype.kind in "biu":
         return 2.0 ** (8 * dtype.itemsize)
     return float((forks.imported("ml_dtypes") if dtype.kind == "V" else np).finfo(dtype).max)
@@ -62,13 +65,16 @@ def is_real_number(dtype: Dtype) -> bool:
 
 
 def check_addressable(shape: Shape, dtype: Dtype) -> None:
-    """Refuse an array whose size in bytes would overflow in the allocator."""
+    """Raise MemoryError if the array's size in bytes would overflow in the allocator."""
     if math.prod(shape) * dtype.itemsize >= 1 << 62:
         raise MemoryError(f"an array of {dtype} with shape {shape} is larger than any memory")
 
 
 def integer(value: object, name: str) -> int:
-    """Return a caller's integer of any type but bool."""
+    """Convert an integer of any type to `int`.
+
+    Raise TypeError for anything else, including bool.
+    """
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     return operator.index(value)

@@ -1,4 +1,7 @@
-"""Keeping torch.compile out of our code. It would trace it as NumPy's, and fail or freeze it."""
+"""Keeping torch.compile from tracing our code.
+
+It would treat the code as NumPy calls, and either fail or turn its results into constants.
+"""
 
 import functools
 import sys
@@ -20,17 +23,17 @@ def run_when_traced(function: Callable[Arguments, Result]) -> Callable[Arguments
 
 @run_when_traced
 def is_active() -> bool:
-    """Return whether this call is traced, or is a graph break from which tracing would resume."""
+    """Return whether Dynamo is tracing this call, or would resume tracing inside it."""
     if "torch._dynamo" not in sys.modules:
         return False
     torch = sys.modules["torch"]
-    # An old PyTorch does not say whether it would resume.
+    # Old versions of PyTorch cannot report this, so assume that tracing would resume.
     resumes = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
-    is_near = resumes() or torch._guards.CompileContext.try_get()
-    return bool(is_near) and not getattr(_this_thread, "is_outside", False)
+    may_trace = resumes() or torch._guards.CompileContext.try_get()
+    return bool(may_trace) and not getattr(_this_thread, "is_outside", False)
 
 
-def _marked(function: Callable[..., Result], arguments: Any, keywords: Any) -> Result:
+def _call_outside(function: Callable[..., Result], arguments: Any, keywords: Any) -> Result:
     _this_thread.is_outside = True
     try:
         return function(*arguments, **keywords)
@@ -41,12 +44,12 @@ def _marked(function: Callable[..., Result], arguments: Any, keywords: Any) -> R
 def outside(function: Callable[..., Result], *arguments: object, **keywords: object) -> Result:
     import torch
 
-    result: Result = torch.compiler.disable(_marked)(function, arguments, keywords)
+    result: Result = torch.compiler.disable(_call_outside)(function, arguments, keywords)
     return result
 
 
 def untraced(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make a function a graph break. The quickest paths write this test out instead."""
+    """Make a function a graph break. The fastest paths inline this check instead."""
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

@@ -5,8 +5,8 @@ from types import ModuleType
 
 from gpugauss._util import forks
 
-# The packages themselves are named, as in pyproject.toml, so that the command works however
-# gpugauss was installed.
+# The hint names the packages, as pyproject.toml does, and not the extra, so that the command works
+# however gpugauss was installed.
 REQUIREMENTS = {
     "cuda12": [
         "cupy-cuda12x>=14.3",

@@ -1,9 +1,9 @@
-"""What must not be half done when another thread forks the process."""
+"""Making `fork` safe while other threads draw, import or compile."""
 
 import contextlib
 import functools
 import importlib
-import logging  # noqa: F401  (so that a fork takes its lock, which Numba needs, after we have waited)
+import logging  # noqa: F401  (so that fork takes logging's lock, which Numba needs, after our wait)
 import os
 import sys
 import threading
@@ -14,29 +14,35 @@ from typing import Any
 
 from gpugauss._util import signals
 
-# It guards every position and every count of children, each for a moment. A fork waits for it, so
-# a child inherits whole positions and no held lock.
+# This lock is held briefly to update a generator's position or its count of spawned children. A
+# fork waits for it, so a child never inherits a half-updated position or a held lock.
 LOCK = threading.RLock()
 
-_PATIENCE = 10  # seconds. An import may itself be waiting for a lock that the fork holds.
+# The wait is limited because an import may itself be waiting for a lock that the fork holds.
+_WAIT_SECONDS = 10
 _importing: list[str] = []
 _half_imported: set[str] = set()
 _held: list[Any] = []  # the locks that a fork holds
-_unusable: list[str] = []  # prefixes of the modules that a fork during Numba's work has spoilt
+_unusable: list[str] = []  # prefixes of modules left broken by a fork while Numba was busy
 _NUMBA_PACKAGES = "numba.", "llvmlite.", "gpugauss.numba.", "gpugauss._backends.cpu.compiled."
-_AWAITED = *_NUMBA_PACKAGES, "numpy.", "scipy."  # Numba imports parts of these two as it works.
+_AWAITED_PACKAGES = (
+    *_NUMBA_PACKAGES,
+    "numpy.",
+    "scipy.",
+)  # Numba imports parts of these two as it works.
 
 
 class Process:
     name = os.urandom(8)
-    forks = 0  # its own, and its ancestors' until it was made
+    forks = 0  # the forks made by this process, and by its ancestors before it started
 
 
 @contextlib.contextmanager
 def importing(name: str) -> Iterator[None]:
-    """Guard a late import or compilation, which must not be left half done.
+    """Protect a lazy import or a compilation from being left half done.
 
-    A forked child would wait on it for ever. After Ctrl-C, Numba would fail or crash at each draw.
+    Otherwise a forked child would wait for it forever, and after Ctrl-C Numba would fail or crash
+    on every draw.
     """
     if f"{name}.".startswith(tuple(_unusable)):
         raise RuntimeError(
@@ -44,7 +50,10 @@ def importing(name: str) -> Iterator[None]:
             "Numba, NumPy or SciPy; let it finish before you fork, or use the start method 'spawn'"
         )
     if name in _half_imported:
-        raise RuntimeError(f"this process was forked while another thread was importing {name}")
+        raise RuntimeError(
+            f"this process was forked while another thread was importing {name}; let it finish"
+            " before you fork, or use the start method 'spawn'"
+        )
     with signals.postponed():
         _importing.append(name)
         try:
@@ -59,10 +68,11 @@ def imported(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
-def _hold_numba(timeout: float) -> bool:
-    """Take the locks that a thread holds as it compiles, in its order. Return whether all came.
+def _acquire_numba_locks(timeout: float) -> bool:
+    """Acquire the locks that Numba holds while compiling, in the same order as it does.
 
-    Numba's and llvmlite's own wrappers of them can only wait for ever.
+    Return whether all were acquired. This uses the underlying locks, because Numba's and llvmlite's
+    wrappers have no timeout.
     """
     target, compiler, llvm = (
         getattr(sys.modules.get(module), name, None)
@@ -85,7 +95,7 @@ def _release() -> None:
 
 
 def _imported_by_other_threads() -> list[str]:
-    """Return the modules that they are importing now, each with a final dot.
+    """Return the modules that other threads are importing now, each with a trailing dot.
 
     Python has no public list of these.
     """
@@ -94,13 +104,15 @@ def _imported_by_other_threads() -> list[str]:
     return [f"{lock.name}." for lock in locks if lock and lock.owner not in ours]
 
 
-def _is_awaited() -> bool:
-    return not _unusable and any(name.startswith(_AWAITED) for name in _imported_by_other_threads())
+def _is_import_pending() -> bool:
+    return not _unusable and any(
+        name.startswith(_AWAITED_PACKAGES) for name in _imported_by_other_threads()
+    )
 
 
 def _check_numba() -> None:
-    """Note whether a thread that a fork left behind was using Numba. Only this thread may exist."""
-    if not _hold_numba(0) or _is_awaited():
+    """Record whether a thread lost in the fork was using Numba. No other thread may be running."""
+    if not _acquire_numba_locks(0) or _is_import_pending():
         # If another library is half imported, any import may need it.
         only_numba = all(name.startswith(_NUMBA_PACKAGES) for name in _imported_by_other_threads())
         _unusable.extend(_NUMBA_PACKAGES if only_numba else [""])
@@ -108,13 +120,15 @@ def _check_numba() -> None:
 
 
 def _before() -> None:
-    deadline = time.monotonic() + _PATIENCE
-    while (set(_importing) - _half_imported or _is_awaited()) and time.monotonic() < deadline:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while (
+        set(_importing) - _half_imported or _is_import_pending()
+    ) and time.monotonic() < deadline:
         time.sleep(0.01)
     LOCK.acquire()
     _held.append(LOCK)
     Process.forks += 1
-    _hold_numba(0 if _unusable else _PATIENCE)
+    _acquire_numba_locks(0 if _unusable else _WAIT_SECONDS)
 
 
 def _in_child() -> None:

@@ -1,4 +1,4 @@
-"""A constant that both back ends read again and again."""
+"""A constant array that is cached on both the host and the GPU."""
 
 from gpugauss._util.dtypes import AnyArray, HostArray
 
@@ -10,9 +10,8 @@ class MirroredArray:
 
     def __init__(self, host: HostArray) -> None:
         self.host = host
-        self.copies: dict[
-            object, AnyArray
-        ] = {}  # by the device and CUDA stream that each is valid on
+        # Keyed by the device and the CUDA stream on which each copy is valid.
+        self.copies: dict[object, AnyArray] = {}
 
     def __getitem__(self, rows: slice) -> "MirroredArray":
         part = self.host[rows]

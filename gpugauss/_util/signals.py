@@ -1,4 +1,4 @@
-"""Holding back Ctrl-C from code that it would leave broken for the rest of the process."""
+"""Deferring Ctrl-C during code that an interrupt would leave permanently broken."""
 
 import contextlib
 import os
@@ -11,8 +11,8 @@ from typing import Any
 
 @contextlib.contextmanager
 def postponed() -> Iterator[None]:
-    """Run Python's handler of a signal after the block. A second signal does not wait."""
-    is_main = threading.current_thread() is threading.main_thread()  # No other runs a handler.
+    """Defer Python's signal handlers until the block ends. A second signal is handled at once."""
+    is_main = threading.current_thread() is threading.main_thread()  # Only it runs handlers.
     found = {number: signal.getsignal(number) for number in signal.valid_signals() if is_main}
     handlers: dict[int, Any] = {number: run for number, run in found.items() if callable(run)}
     waiting: list[int] = []
@@ -29,7 +29,9 @@ def postponed() -> Iterator[None]:
             signal.signal(number, hold)
         yield
     finally:
-        holder = None  # From here `hold` only passes on, should a signal stop the restoring.
+        # From here on `hold` only forwards signals, in case one interrupts the loop that restores
+        # the handlers.
+        holder = None
         for number, handler in handlers.items():
             if signal.getsignal(number) is hold:
                 signal.signal(number, handler)

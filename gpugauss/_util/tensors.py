@@ -1,6 +1,6 @@
-"""What must hold of a PyTorch tensor before its memory is read or written.
+"""Checks on a PyTorch tensor before its memory is read or written.
 
-PyTorch is never imported here: a tensor implies that it is loaded.
+This module never imports PyTorch: if there is a tensor, PyTorch is already loaded.
 """
 
 import sys
@@ -12,23 +12,23 @@ def is_tensor(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
-def _reach(tensor: Any) -> int:
+def _byte_span(tensor: Any) -> int:
     """Return the bytes from the first element to the end of the last."""
-    if tensor.is_contiguous():  # An empty tensor is.
+    if tensor.is_contiguous():  # An empty tensor counts as contiguous.
         return int(tensor.nbytes)
     axes = zip(tensor.shape, tensor.stride(), strict=True)
     return int(tensor.itemsize * (1 + sum((extent - 1) * stride for extent, stride in axes)))
 
 
 def shares_memory(inputs: list[Any], outs: list[Any]) -> bool:
-    """Return whether the address range of any of `outs` meets that of another tensor here."""
+    """Return whether the address range of an output overlaps an input or another output."""
     ranges = sorted(
-        (tensor.get_device(), tensor.data_ptr(), _reach(tensor), is_out)
+        (tensor.get_device(), tensor.data_ptr(), _byte_span(tensor), is_out)
         for is_out, tensors in enumerate((inputs, outs))
         for tensor in tensors
         if tensor.numel() and not tensor.is_meta
     )
-    ends: dict[tuple[int, int], int] = {}  # the furthest so far, by device and by kind
+    ends: dict[tuple[int, int], int] = {}  # the highest end so far, by (device, is_out)
     for device, start, reach, is_out in ranges:
         if start < ends.get((device, 1), 0) or (is_out and start < ends.get((device, 0), 0)):
             return True
@@ -37,7 +37,10 @@ def shares_memory(inputs: list[Any], outs: list[Any]) -> bool:
 
 
 def require_plain(tensor: Any, name: str) -> bool:
-    """Raise unless a tensor's values are simply those in its memory. Return if it is contiguous."""
+    """Raise unless a tensor's values are exactly those in its memory.
+
+    Return whether it is contiguous.
+    """
     torch = sys.modules["torch"]
     is_strided = tensor.layout is torch.strided and not tensor.is_nested
     if not (is_strided and (tensor.is_cpu or tensor.is_cuda)):
@@ -47,14 +50,17 @@ def require_plain(tensor: Any, name: str) -> bool:
             f" not {layout} on {tensor.device}"
         )
     if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(f"{name} is a lazily conjugated or negated tensor; resolve it first")
+        raise ValueError(
+            f"{name} is a lazily conjugated or negated tensor; resolve it first, with"
+            " resolve_conj() or resolve_neg()"
+        )
     is_contiguous: bool = tensor.is_contiguous()
-    reach = tensor.nbytes if is_contiguous else _reach(tensor)
+    reach = tensor.nbytes if is_contiguous else _byte_span(tensor)
     try:  # A DTensor, a fake tensor or one with freed storage has a shape, and an address near 0.
         storage = tensor.untyped_storage()
         has_memory = type(tensor) is torch.Tensor or storage.device == tensor.device
         start = has_memory and storage.data_ptr()
-    except RuntimeError:  # PyTorch knows that there is none, as under vmap.
+    except RuntimeError:  # PyTorch raises if there is no storage, as under vmap.
         has_memory = False
     if has_memory and reach:
         has_memory = start != 0 and tensor.data_ptr() + reach <= start + storage.nbytes()
@@ -68,14 +74,17 @@ def require_plain(tensor: Any, name: str) -> bool:
 
 
 def is_dense(out: Any, device: int) -> bool:
-    """Return whether a tensor is contiguous, aligned and on this device. It must be plain."""
+    """Return whether a tensor is contiguous, aligned and on this device.
+
+    Raise if it fails `require_plain`.
+    """
     if not require_plain(out, "out") or out.get_device() != device:
         return False
     return device < 0 or not out.data_ptr() % out.itemsize  # The CPU's loops need no alignment.
 
 
 def refuse_tracing() -> None:
-    """A tracer would record an empty tensor or a constant in place of our reads and writes."""
+    """Raise RuntimeError under a tracer, which would record an empty tensor or a constant."""
     torch = sys.modules["torch"]
     if torch._C._is_tracing():
         raise RuntimeError(
@@ -103,7 +112,8 @@ def require_writable(tensor: Any) -> None:
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError("out requires grad; fill it under torch.no_grad()")
-    if torch.autograd.forward_ad._current_level >= 0 and has_tangent(tensor):  # It saves a call.
+    # Testing the level first saves a function call.
+    if torch.autograd.forward_ad._current_level >= 0 and has_tangent(tensor):
         raise ValueError("out is a dual tensor, and would keep its old tangent; fill a new tensor")
 
 
@@ -112,12 +122,12 @@ def require_constant(tensor: Any, name: str) -> None:
     if has_tangent(tensor):
         raise ValueError(
             f"{name} is a dual tensor, and its tangent would be lost; write loc + scale * z in"
-            " PyTorch, with z from gpugauss.torch.randn, or pass detach() if no tangent is meant"
+            " PyTorch, with z from gpugauss.torch.randn, or pass detach() to drop the tangent"
         )
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError(
-            f"{name} requires grad, and none would reach it; write loc + scale * z in PyTorch, with"
-            " z from gpugauss.torch.randn, or pass detach() if no gradient is meant"
+            f"{name} requires grad, but no gradient would reach it; write loc + scale * z in"
+            " PyTorch, with z from gpugauss.torch.randn, or pass detach() to drop the gradient"
         )
 
 

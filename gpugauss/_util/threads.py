@@ -1,8 +1,9 @@
 """Running the blocks of a job on the available cores.
 
-The standard library's pool will not do. Ctrl-C can leave its locks held, it refuses work once the
-main script has ended, and it keeps what it could find no thread for. Here the caller takes only
-steps that an interrupt cannot split, and does whatever work no helper has taken.
+The standard library's thread pool is unsuitable: Ctrl-C can leave its locks held, it rejects work
+once the main script has ended, and it keeps work queued when it cannot start a thread. Here the
+calling thread uses only operations that an interrupt cannot split, and does any work that no helper
+thread has taken.
 """
 
 import _thread
@@ -17,14 +18,14 @@ _this_thread = threading.local()
 
 
 def cores() -> int:
-    """Return how many threads to use. Dask and torchrun share a machine out by OMP_NUM_THREADS."""
+    """Return how many threads to use. Dask and torchrun set OMP_NUM_THREADS to share a machine."""
     found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(found or 1, int(limit)) if limit.isdecimal() and int(limit) else found or 1
 
 
 def is_helper() -> bool:
-    """Return whether this thread is one of our own."""
+    """Return whether this is one of the pool's helper threads."""
     return hasattr(_this_thread, "is_helper")
 
 
@@ -32,15 +33,16 @@ class _Task:
     def __init__(self, count: int, work: Callable[[int], None], helpers: int) -> None:
         self._count, self._numbers = count, itertools.count()
         self._work: Callable[[int], None] | None = work
-        self.seats = [threading.Lock() for _ in range(helpers)]  # A helper holds one as it works.
+        # Each helper holds its own lock while it works.
+        self.worker_locks = [threading.Lock() for _ in range(helpers)]
         self.errors: list[BaseException] = []
 
     def run(self) -> None:
         while (work := self._work) and (number := next(self._numbers)) < self._count:
             work(number)
 
-    def help(self, seat: int) -> None:
-        with self.seats[seat]:
+    def help(self, slot: int) -> None:
+        with self.worker_locks[slot]:
             try:
                 self.run()
             except BaseException as error:
@@ -48,10 +50,13 @@ class _Task:
                 self.errors.append(error)
 
     def close(self) -> None:
-        """Return when no helper is working. One that comes later finds nothing to do or to hold."""
+        """Wait until no helper is working.
+
+        A helper that starts later finds no work to do or keep alive.
+        """
         self._work = None
-        for seat in self.seats:
-            with seat:
+        for lock in self.worker_locks:
+            with lock:
                 pass
 
 
@@ -65,11 +70,14 @@ class _Helpers:
         while True:
             _Task.help(*self.calls.get())
 
-    def enlist(self, wanted: int) -> int:
-        """Return how many there are, up to `wanted`. No thread may start, as under RLIMIT_NPROC."""
+    def start_workers(self, wanted: int) -> int:
+        """Start up to `wanted` helpers, and return how many are available.
+
+        Starting a thread can fail, for example under RLIMIT_NPROC.
+        """
         with contextlib.suppress(RuntimeError):
             while wanted and self.count < wanted + is_helper():
-                _thread.start_new_thread(self._serve, ())  # Thread.start waits, in several steps.
+                _thread.start_new_thread(self._serve, ())  # Ctrl-C could split Thread.start.
                 self.count += 1
         return min(wanted, self.count)
 
@@ -85,15 +93,17 @@ def for_each(
     threads: int,
     meanwhile: Callable[[], object] | None = None,
 ) -> None:
-    """Call work(0), ..., work(count - 1) on up to `threads` threads, this one among them.
+    """Call work(0), ..., work(count - 1) on up to `threads` threads, including this one.
 
-    This one first calls any `meanwhile`. An error or an interrupt stops all of them, and is raised
-    once none is still working.
+    This thread first calls `meanwhile`, if given. An error or an interrupt stops all the threads,
+    and is raised once none is still working.
     """
-    task = _Task(count, work, _helpers.enlist(max(min(threads, count + bool(meanwhile)) - 1, 0)))
+    task = _Task(
+        count, work, _helpers.start_workers(max(min(threads, count + bool(meanwhile)) - 1, 0))
+    )
     try:
-        for seat in range(len(task.seats)):
-            _helpers.calls.put((task, seat))
+        for slot in range(len(task.worker_locks)):
+            _helpers.calls.put((task, slot))
         if meanwhile:
             meanwhile()
         task.run()
@@ -103,7 +113,7 @@ def for_each(
             try:
                 task.close()
                 break
-            except KeyboardInterrupt:  # Another Ctrl-C must not cut this short wait.
+            except KeyboardInterrupt:  # A second Ctrl-C must not interrupt this brief wait.
                 continue
         raise
     if task.errors:

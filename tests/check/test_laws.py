@@ -34,7 +34,7 @@ def test_bfloat16_law_is_the_sum_over_its_values():
         assert ours == pytest.approx((values**power * shares).sum(), abs=2e-7)
 
 
-@pytest.mark.parametrize("count", [5, 1000, sums.MOST_CONVOLVED, 10**6])
+@pytest.mark.parametrize("count", [5, 1000, sums.MAX_CONVOLVED, 10**6])
 def test_sum_of_squares_is_chi_squared(count):
     law = expected(NORMAL)
     term = sums.Term(law.cell_scores**2, law.cell_shares)

@@ -153,7 +153,7 @@ def test_other_host_inputs():
         (([],), ValueError, "at least 2 samples"),
         ((0.5,), ValueError, "at least 2 samples"),
         (([1, 2],), TypeError, "not int64"),
-        (("abc",), TypeError, "samples must be of"),
+        (("abc",), TypeError, "samples must have one of the dtypes"),
         (([0.1, 0.2], 0, 0), ValueError, "scale positive"),
         (([0.1, 0.2], np.nan), ValueError, "loc must be finite"),
         (([0.1, 0.2], [0, 1]), TypeError, "loc must be one real number"),
@@ -183,7 +183,7 @@ def test_sums_along_each_axis_are_their_definition(machine, small_chunks, dtype)
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_dependence_is_found_along_any_axis(machine, small_chunks, monkeypatch, axis):
-    monkeypatch.setattr(tally_module, "MOST_CARRIED", 3000)
+    monkeypatch.setattr(tally_module, "MAX_CARRIED", 3000)
     values = columns_of_ar1((3, 4, 20_000), axis)  # Even one row is longer than a chunk.
     failures = gpugauss.check(machine.xp.asarray(values)).failures
     assert ("serial correlation" if axis == 2 else "correlation on other axes") in failures

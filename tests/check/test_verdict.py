@@ -133,7 +133,7 @@ def test_small_inputs_get_scipys_exact_test(count):
 def test_zeros_from_short_uniforms_are_allowed_with_a_note():
     samples = samplers.with_values(10**6, 0, [5]).astype(np.float32)
     report = gpugauss.check(samples)
-    assert report.passed and "short uniforms" in report.notes[0]
+    assert report.passed and "low-precision uniforms" in report.notes[0]
     samples[::100_000] = 0
     assert gpugauss.check(samples).failures == ["exact zeros"]
 

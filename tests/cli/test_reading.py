@@ -173,9 +173,9 @@ def test_bad_values_do_not_join_the_header(refused, bad, row, options):
     [
         ("t,1,2\ns,V,V\n" + numbered("{0},{1},{1}"), "2", "is ambiguous: by name or number"),
         ("t,1,2\n" + numbered("{0},{1},{1}"), "2", "it is column 2 or 3"),
-        ("t,x\n0,ERROR\n" + numbered("{0},{1}"), "x", "line 2: '0,ERROR' is no row of numbers"),
+        ("t,x\n0,ERROR\n" + numbered("{0},{1}"), "x", "line 2: '0,ERROR' is not a row of numbers"),
         ("ab,Ab\n" + numbered("{1},{1}"), "AB", "it is column 1 or 2"),
-        ("Gain,1.5\n" + numbered("{0},{1}"), "2", "line 1: 'Gain,1.5' is no row of numbers"),
+        ("Gain,1.5\n" + numbered("{0},{1}"), "2", "line 1: 'Gain,1.5' is not a row of numbers"),
         ("x\n" + numbered("{0},5"), "x", "line 2: the commas in"),
         ("# t,x\n" + numbered("{1},{1}"), "x", "for each column, and not be a comment"),
         ("x,y\n0.1,0.2\n0.3\n", "y", "line 3: '0.3' has 1 fields"),
@@ -218,9 +218,9 @@ def test_each_line_that_is_not_read_is_counted(run, monkeypatch, batch):
         ("0.5\n#NV\n0.7\n", "line 2: '#NV' is not a number"),
         ("0.5\n####\n0.7\n", "line 2: '####' is not a number"),
         ("0.5\t0.1\n####\t0.7\n", "line 2: '####' is not a number"),
-        ("x\nNA\n0.5\n0.7\n", "line 2: 'NA' is no row of numbers"),
-        ("x,y\n0.1,NA\n0.5,0.7\n", "line 2: '0.1,NA' is no row of numbers"),
-        ("x,y\n0.1,oops\n0.5,0.7\n", "line 2: '0.1,oops' is no row of numbers"),
+        ("x\nNA\n0.5\n0.7\n", "line 2: 'NA' is not a row of numbers"),
+        ("x,y\n0.1,NA\n0.5,0.7\n", "line 2: '0.1,NA' is not a row of numbers"),
+        ("x,y\n0.1,oops\n0.5,0.7\n", "line 2: '0.1,oops' is not a row of numbers"),
         ("x,y\n,0.1\n0.5,0.7\n", "line 2: a value is missing"),
         ('0.5\n"0.1\n0.7\n0.2"\n', "line 2: '0.1 0.7 0.2' is not a number"),
         ("x,y\n0.1,\n0.5,\n", "line 2: a value is missing"),
@@ -232,9 +232,9 @@ def test_each_line_that_is_not_read_is_counted(run, monkeypatch, batch):
         ("1\n0,5\n", "line 2: '0,5' is not a number; write"),
         ("1,234.5\n", "line 1: the commas in '1,234.5'"),
         ("0.5\n\n0.7x\n", "line 3: '0.7x' is not a number"),
-        ("0.7x\n0.5\n", "line 1: '0.7x' is no row"),
+        ("0.7x\n0.5\n", "line 1: '0.7x' is not a row"),
         ("0.5\nNA\n", "line 2: 'NA' is not a number"),
-        ("#DIV/0!\n0.5\n", "line 1: '#DIV/0!' is no row"),
+        ("#DIV/0!\n0.5\n", "line 1: '#DIV/0!' is not a row"),
         ("0.5\n-1.#IND\n", "line 2: '-1.#IND' is not a number"),
         ("0.5\n\x1b[31m\n", r"line 2: '\x1b[31m' is not"),
         ("0.5,0.1,0.2\n0.5,,0.2\n", "line 2: a value is missing"),
@@ -276,14 +276,14 @@ def test_other_refusals(refused):
     assert "no column 'w'" in refused("check gap.csv --column w")
     assert "holds 2 arrays" in refused("check two.npz")
     assert "give --dtype" in refused("check z.bin")
-    assert "no whole number of float32" in refused("check z.bin --dtype float32")
-    assert "not a whole .gz" in refused("check cut.gz")
+    assert "does not hold a whole number of float32" in refused("check z.bin --dtype float32")
+    assert "not a complete .gz" in refused("check cut.gz")
     assert "?[31m.txt: No such file" in refused("check \x1b[31m.txt")
     assert "no column 'y'" in refused("check z.txt --column y")
     assert "only to text" in refused("check z.npy --column 1")
     assert "No such file" in refused("check missing.npy")
-    assert "not a whole .npy" in refused("check cut.npy")
-    assert "not a whole .npy" in refused("check text.npy")
+    assert "not a complete .npy" in refused("check cut.npy")
+    assert "not a complete .npy" in refused("check text.npy")
     assert "not int64" in refused("check whole.npy")
     assert "at least 2" in refused("check empty.npy")
 

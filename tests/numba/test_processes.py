@@ -164,7 +164,7 @@ FORK = """
     os._exit(0)"""
 
 
-IMPATIENT = "from gpugauss._util import forks; forks._PATIENCE = 0.1"
+IMPATIENT = "from gpugauss._util import forks; forks._WAIT_SECONDS = 0.1"
 
 
 @pytest.mark.parametrize("module", [None, "numba.core.types", "numpy.linalg", "numpy.ma.core"])

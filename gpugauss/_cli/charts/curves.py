@@ -1,6 +1,6 @@
-"""The curves that pictures show, from the same counts as the tests.
+"""The curves that the charts show, computed from the same counts as the tests.
 
-Bins end where the law's values end before rounding, so a coarse dtype leaves no comb in them.
+Bin edges are mapped back to values before rounding, so a coarse dtype causes no comb pattern.
 """
 
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from gpugauss._check.survey import Survey
 from gpugauss._check.tally import LARGEST_SCORE, SIGMAS
 from gpugauss._util.dtypes import HostArray
 
-MOST_POINTS = 1000
+MAX_POINTS = 1000
 
 
 class Curves(NamedTuple):
-    edges: HostArray  # in sigmas, rising
+    edges: HostArray  # in sigmas, increasing
     below: HostArray  # the number of samples below each edge
     samples: int
-    largest: float  # of the scores' sizes
+    largest: float  # the largest |z|
     points: HostArray | None  # all the scores in order, if they are few enough to draw
 
     @classmethod
@@ -30,7 +30,7 @@ class Curves(NamedTuple):
             raise ValueError(f"no sample is within {SIGMAS} sigma of loc; set --loc and --scale")
         edges, first = np.unique(expected(survey.hypothesis).edges, return_index=True)
         points, (loc, scale, *_) = None, survey.hypothesis
-        if survey.values is not None and tally.finite <= MOST_POINTS:
+        if survey.values is not None and tally.finite <= MAX_POINTS:
             with np.errstate(over="ignore"):
                 scores = (survey.values[np.isfinite(survey.values)] - loc) / scale
             points = np.sort(scores).clip(-LARGEST_SCORE, LARGEST_SCORE)
@@ -38,7 +38,7 @@ class Curves(NamedTuple):
 
     @property
     def remark(self) -> str:
-        """What the curves cannot show, if anything."""
+        """A note about values that are off the curves, or "" if there are none."""
         if not (beyond := self.below[0] + self.samples - self.below[-1]):
             return ""
         size = f"{self.largest:.3g}{' or more' * (self.largest >= LARGEST_SCORE)}"
@@ -55,8 +55,9 @@ class Curves(NamedTuple):
         return edges, np.diff(self.below[places]) / np.diff(edges) / self.samples
 
     def quantiles(self) -> tuple[HostArray, HostArray]:
-        """Return the normal quantiles, and the samples' quantiles, at each point or else at the
-        edges among the binned samples.
+        """Return the normal quantiles and the sample quantiles, for a Q-Q plot.
+
+        They are taken at each sample if `points` is set, and otherwise at the bin edges.
         """
         if self.points is not None:
             return special.ndtri((np.arange(self.samples) + 0.5) / self.samples), self.points
@@ -66,5 +67,5 @@ class Curves(NamedTuple):
         return np.where(below < above, normal, -normal), self.edges[inside]
 
     def tails(self) -> HostArray:
-        """Return the share of the samples that is further out than each edge, on its side."""
+        """Return the fraction of samples beyond each edge, on that edge's side of zero."""
         return np.where(self.edges < 0, self.below, self.samples - self.below) / self.samples

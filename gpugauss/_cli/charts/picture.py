@@ -16,7 +16,10 @@ _SCORE = "(x − loc) / scale"
 
 
 def checked_format(path: Path) -> str:
-    """Return the format for a path, or raise if it cannot be drawn. Call it before any long run."""
+    """Return the image format for a path, or raise if it cannot be drawn.
+
+    Call this before any long computation.
+    """
     form = path.suffix.lower().removeprefix(".")
     if form not in FORMATS:
         known = ", ".join(f".{each}" for each in FORMATS)
@@ -48,7 +51,7 @@ def _tails(axes: Any, series: dict[str, Curves], reach: float, samples: int) -> 
         axes.plot(curves.edges, curves.tails())
     z = np.linspace(-reach, reach, 401)
     axes.plot(z, special.ndtr(-abs(z)), **_NORMAL)
-    axes.set(title="Tails", xlabel=_SCORE, ylabel="share of samples further out")
+    axes.set(title="Tails", xlabel=_SCORE, ylabel="fraction of samples further out")
     axes.set(xlim=(-reach, reach), ylim=(0.3 / samples, 1), yscale="log")
 
 

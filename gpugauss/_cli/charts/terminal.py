@@ -10,11 +10,11 @@ _MARGIN = 18  # columns that the labels take
 
 
 def histogram(curves: Curves, title: str, columns: int) -> str:
-    """Return a bar for each quarter of a sigma, with a mark where the normal law's would end."""
+    """Return a bar for each quarter sigma, with a mark at the normal distribution's value."""
     edges, density = curves.histogram(_REACH, _WIDTH)
     normal = np.diff(special.ndtr(edges)) / np.diff(edges)
     stretch = (max(min(columns, 100), 40) - _MARGIN) / max(density.max(), normal.max())
-    lines = [f"{title}: {curves.samples:,} samples (#) and the normal law (|), in sigmas"]
+    lines = [f"{title}: {curves.samples:,} samples (#) and the normal distribution (|), in sigmas"]
     for low, high, ours, theirs in zip(edges, edges[1:], density, normal, strict=False):
         mark = round(theirs * stretch)
         bar = ("#" * round(ours * stretch)).ljust(mark + 1)
@@ -22,5 +22,7 @@ def histogram(curves: Curves, title: str, columns: int) -> str:
         lines.append(f"{' to '.join(ends)}  {bar[:mark]}|{bar[mark + 1 :]}")
     outside = curves.samples * (1 - (density * np.diff(edges)).sum())
     normally = curves.samples * (special.ndtr(edges[0]) + special.ndtr(-edges[-1]))
-    lines.append(f"Further out: {abs(outside):,.0f}, where the normal law gives {normally:,.1f}")
+    lines.append(
+        f"Further out: {abs(outside):,.0f}, where the normal distribution gives {normally:,.1f}"
+    )
     return "\n".join(lines)

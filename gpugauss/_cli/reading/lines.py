@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-BATCH = 1 << 20  # characters. A longer line comes in pieces, and no field may be so long.
+BATCH = 1 << 20  # characters. A longer line is read in pieces, and a field must be shorter.
 
 Line = tuple[int, str]  # its number, from 1, and its text
 
@@ -15,7 +15,7 @@ _SPELLINGS = str.maketrans("Dd−", "ee-")  # Fortran's exponents, and a typeset
 # "#N/A", "####" and a label such as "#12" are values.
 _COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? ).*')
 _TIGHT_COMMENT = re.compile(r'("[^"]*")|(?:^|(?<=\s))(?:#$|##? |#[a-z=!%*-]).*')
-_NOT_A_NAME = re.compile(  # a number that is spoilt, or what stands for a missing one
+_NOT_A_NAME = re.compile(  # a malformed number, or a placeholder for a missing one
     r"[-+−(\[]*(\.?\d.*|∞|(?i:[qs]?nan[qs]?|inf)(\W.*)?)"
     r"|#[A-Z#].*|--?|[?.]|\*+|<?N/?A>?|n/a|null|NULL|None|missing|Err:\d+|"
 )
@@ -32,7 +32,7 @@ def separator_of(line: str) -> str:
 
 
 def batches(file: TextIO) -> Iterator[tuple[list[str], int, bool]]:
-    """Yield some lines, the first one's number, and whether it is a piece that the next goes on."""
+    """Yield batches of (lines, first line number, whether the line continues in the next batch)."""
     rest, first = "", 1
     while text := file.read(BATCH):
         *lines, rest = (rest + text).split("\n")
@@ -102,7 +102,7 @@ def is_numbers(line: str) -> bool:
 
 
 def is_value(field: str) -> bool:
-    """Return whether a field is a number, or stands where one should."""
+    """Return whether a field is a number, a malformed number or a missing-value placeholder."""
     is_prose = len(field.split()) > 1 and not is_number(field.replace(" ", ""))
     return is_number(field) or (not is_prose and bool(_NOT_A_NAME.fullmatch(field)))
 

@@ -33,7 +33,7 @@ class TextOptions(NamedTuple):
 
 
 class _Streamed(NamedTuple):
-    """An array in an open file, whose blocks are asked for in the order in which they lie there."""
+    """An array in an open file. Its blocks must be read in file order."""
 
     file: IO[bytes]
     shape: Shape
@@ -47,7 +47,7 @@ class _Streamed(NamedTuple):
 
 
 def _npy(file: IO[bytes], path: Path) -> _Streamed:
-    """Read the header alone. Unlike `numpy.load`, this has no way to unpickle."""
+    """Read only the header. Unlike `numpy.load`, this can never unpickle."""
     npy = np.lib.format
     try:
         is_first = npy.read_magic(file) == (1, 0)
@@ -62,11 +62,11 @@ def _npy(file: IO[bytes], path: Path) -> _Streamed:
 
 def _raw(file: IO[bytes], path: Path, dtype: str | None) -> _Streamed:
     if dtype is None:
-        raise ValueError(f"{path} does not say what it holds; give --dtype")
+        raise ValueError(f"{path} does not say what dtype it holds; give --dtype")
     kind = dtypes.one_of(dtype, REAL + COMPLEX)
     count, rest = divmod(path.stat().st_size, kind.itemsize)
     if rest:
-        raise ValueError(f"{path} is no whole number of {kind} values")
+        raise ValueError(f"{path} does not hold a whole number of {kind} values")
     return _Streamed(file, (count,), kind)
 
 
@@ -80,11 +80,11 @@ def opened_array(path: Path, dtype: str | None) -> Iterator[_Streamed]:
             if suffix == ".npz":
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 if len(names := archive.namelist()) != 1:
-                    raise ValueError(f"{path} holds {len(names)} arrays; save one alone")
+                    raise ValueError(f"{path} holds {len(names)} arrays; save just one in a file")
                 file = stack.enter_context(archive.open(names[0]))
             yield _raw(file, path, dtype) if suffix == ".bin" else _npy(file, path)
     except (EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole {suffix} file: {error}") from None
+        raise ValueError(f"{path} is not a complete {suffix} file: {error}") from None
 
 
 def of_text(
@@ -95,7 +95,7 @@ def of_text(
     name = "standard input" if is_stdin else str(path)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        # A header in another encoding does no harm, and a number that is spoilt is an error.
+        # Undecodable bytes are harmless in a header, and cause an error in a number.
         raw = sys.stdin.buffer if is_stdin else opener(path, "rb")
         with raw, io.TextIOWrapper(raw, options.encoding, "replace") as file:
             reader = text.Reader(file, name, options.column, options.skip)
@@ -106,7 +106,7 @@ def of_text(
             hypothesis = survey.with_any_lattice(hypothesis, first.values, is_guess=True)
             result = survey.of_chunks(itertools.chain([first], chunks), hypothesis, CPU, progress)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{name} is not a whole .gz file: {error}") from None
+        raise ValueError(f"{name} is not a complete .gz file: {error}") from None
     except UnicodeError as error:
         raise ValueError(f"{name} cannot be read ({error}); {text.ENCODING_ADVICE}") from None
     notes = list(reader.notes())

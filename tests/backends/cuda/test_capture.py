@@ -152,7 +152,10 @@ def test_a_change_of_stream_is_ordered(cuda):
         (lambda rng, _: rng.normal(out=np.empty(3)), "on the host"),
         (lambda rng, _: rng.multivariate_normal(np.zeros(17), np.eye(17), 2), "cuBLAS"),
         (lambda *_: gpugauss.default_rng(1, capturable=True), "before the capture begins"),
-        (lambda *_: gpugauss.BatchGenerator([1]).standard_normal(3), "no batch is capturable"),
+        (
+            lambda *_: gpugauss.BatchGenerator([1]).standard_normal(3),
+            "a batch cannot be capturable",
+        ),
     ],
 )
 def test_what_a_capture_refuses(cuda, call, match):
