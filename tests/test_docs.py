@@ -1,22 +1,29 @@
-"""The examples in the docstrings and the docs run, and the docs' links lead somewhere."""
+"""The examples in the docstrings and the docs run, and the docs' links lead somewhere.
+
+CONTRIBUTING.md says how each language of code block is run.
+"""
 
 import doctest
 import importlib
 import inspect
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss import _cli as cli
 from gpugauss._backends.cuda import detect
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(page for place in (".", "docs", "bench") for page in (ROOT / place).glob("*.md"))
-GPU_PAGE = ROOT / "docs" / "simulations.md"
+LANGUAGES = {"python", "py", "text", "sh", "console"}
+OPTIONAL = ["torch", "torchsde", "jax", "flax", "dask", "dask_cuda", "zarr"]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted(ROOT.glob("gpugauss/**/*.py"))
@@ -24,15 +31,73 @@ MODULES = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+class Block(NamedTuple):
+    page: Path
+    line: int
+    language: str
+    code: str
+    output: str | None  # the text block that follows it
 
 
-def run_page(page):
-    names = {}
-    for block in blocks(page, "python"):
-        exec(compile(block, page, "exec"), names)
-    assert "gpugauss" in names
+def blocks(page, *languages):
+    text = page.read_text()
+    fence = r"^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?"
+    return [
+        Block(page, text.count("\n", 0, match.start(2)), *match.groups())
+        for match in re.finditer(fence, text, re.DOTALL | re.MULTILINE)
+        if not languages or match[1] in languages
+    ]
+
+
+def programs():
+    """Yield the lists of blocks that each run as one program."""
+    for page in PAGES:
+        if joined := blocks(page, "python"):
+            yield joined
+        yield from ([block] for block in blocks(page, "py"))
+
+
+def imports(program):
+    code = "".join(block.code for block in program)
+    return set(re.findall(r"^(?:import|from) (?:gpugauss\.)?(\w+)", code, re.MULTILINE))
+
+
+def for_programs(condition):
+    chosen = [program for program in programs() if condition(imports(program))]
+    names = [f"{program[0].page.name}:{program[0].line}" for program in chosen]
+    return pytest.mark.parametrize("program", chosen, ids=names)
+
+
+def run(program, capsys):
+    code = "".join(block.code for block in program)
+    for library in OPTIONAL:
+        if library in code and library not in sys.modules:  # PyTorch's stand-in is put there.
+            pytest.importorskip(library)
+    names = {"__name__": "__main__"}
+    for block in program:
+        exec(compile("\n" * block.line + block.code, block.page, "exec"), names)
+        printed = capsys.readouterr().out
+        assert block.output in (None, printed), f"line {block.line} printed:\n{printed}"
+
+
+def shell(script):
+    """Run commands in bash, with `gpugauss` standing for the package under test."""
+    command = f"{shlex.quote(sys.executable)} -m gpugauss"
+    start = f'set -eo pipefail; gpugauss() {{ PYTHONPATH="$0:$PYTHONPATH" {command} "$@"; }}'
+    done = subprocess.run(
+        ["bash", "-c", f"{start}\n{script}", ROOT], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def commands(page):
+    """Return the shell blocks that use gpugauss. The others install or test the project."""
+    return [
+        block.code
+        for block in blocks(page, "sh")
+        if all(line.startswith("gpugauss ") for line in block.code.splitlines())
+    ]
 
 
 @pytest.fixture(autouse=True)
@@ -71,36 +136,62 @@ def test_every_public_name_has_an_example():
     ] == []
 
 
+@for_programs(lambda libraries: "cupy" not in libraries)
+def test_python_examples(program, capsys):
+    run(program, capsys)
+
+
+@for_programs(lambda libraries: not libraries & {"cupy", "torch", "jax", "numba"})
+def test_python_examples_print_the_same_on_a_gpu(cuda, program, capsys):
+    run(program, capsys)
+
+
+@for_programs(lambda libraries: "cupy" in libraries)
+def test_the_examples_that_need_a_gpu(torch, program, capsys):
+    run(program, capsys)
+
+
+def test_wrong_output_is_noticed(tmp_path, capsys):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nprint(1 + 1)\n```\n\n```text\n3\n```\n")
+    with pytest.raises(AssertionError, match="line 1 printed"):
+        run(blocks(page), capsys)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_command_examples(page):
+    missing = set()
+    for script in commands(page):
+        others = set(re.findall(r"\| (\w+)", script)) - {"gpugauss"}
+        if absent := {program for program in others if not shutil.which(program)}:
+            missing |= absent
+        else:
+            shell(script)
+    if missing:
+        pytest.skip(f"the other commands ran, but not those that need {', '.join(sorted(missing))}")
+
+
 @pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if page != GPU_PAGE and blocks(page, "python")],
-    ids=lambda p: p.name,
+    "block",
+    [block for page in PAGES for block in blocks(page, "console")],
+    ids=lambda block: f"{block.page.name}:{block.line}",
 )
-def test_python_examples(page):
-    if "import torch" in page.read_text():
-        pytest.importorskip("torch")
-    if "import flax" in page.read_text():
-        pytest.importorskip("flax")
-    run_page(page)
+def test_console_examples(block):
+    command, _, output = block.code.partition("\n")
+    assert shell(command.removeprefix("$ ")) == output
 
 
-def test_the_examples_that_need_a_gpu(torch):
-    run_page(GPU_PAGE)
-
-
-def test_command_examples():
-    lines = "".join(blocks(ROOT / "docs" / "commands.md", "sh")).splitlines()
-    assert len(lines) > 4
-    for line in lines:
-        program, *arguments = shlex.split(line, comments=True)
-        assert (program, cli.run(arguments)) == ("gpugauss", 0)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_has_a_known_language(page):
+    assert {block.language for block in blocks(page)} <= LANGUAGES
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        assert target.exists()
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
