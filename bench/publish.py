@@ -37,6 +37,7 @@ _ON_CPU = (
     Line("Normals, into `out`", CPU, "float32, into out", ("MKL", "NumPy")),
     Line("The same in float64", CPU, "float64, into out", ("MKL", "NumPy")),
     Line("`gpugauss.torch.randn`", CPU, "gt.randn", ("PyTorch",)),
+    Line("`gpugauss.jax.normal`", CPU, "in JAX, .*", ("JAX",)),
     Line("Noise added in place", CPU, "noise in place", ("PyTorch",)),
     Line("Log-normals", CPU, "log-normal", ("PyTorch",)),
     Line("Sobol normals", CPU, "Sobol normals, 256 dimensions, float32", ("",)),

@@ -92,7 +92,7 @@ def test_brownian_motions(machine):
 
 def test_a_float32_motion_of_release_0_2(machine):
     """That release wrote the file, and gave these values on the compiled CPU path."""
-    stored = pickle.loads((STORED / "v2-motion.pickle").read_bytes())
+    stored = unpickled("float32-motion")
     options = {"dtype": "float32", "resolution": (500 - 0.3) / 2**24}
     for motion in stored, machine.rng(SEED).brownian_motion(0.3, 500, 2, **options):
         assert motion.resolution == options["resolution"]
@@ -103,8 +103,7 @@ def test_a_float32_motion_of_release_0_2(machine):
 
 def test_a_motion_with_40_levels(machine):
     assert unpickled("motion").resolution == 3 / 2**24
-    restored = object.__new__(gpugauss.BrownianMotion)
-    restored.__setstate__(unpickled("motion").__getstate__() | {"version": 2, "levels": 40})
+    restored = pickle.loads((STORED / "v2-motion.pickle").read_bytes())
     for motion in restored, machine.rng(SEED).brownian_motion(-1, 2, 2):
         assert_within(motion(0.3), np.array([-0.6661617834420144, 0.27996010601251525]), 1e-13)
         short = [-2.7823164157614322e-05, 1.4590197123243165e-06]
