@@ -1,8 +1,17 @@
-"""Normal samples on NVIDIA GPUs. A seed names one sequence, on every device.
+"""Normal random samples on NVIDIA GPUs, with the same values on the CPU, to rounding.
 
+Start with `default_rng`, which returns a `Generator` with methods like NumPy's.
+`BatchGenerator` draws from many seeds at once, `Sobol` gives quasi-random points, and `check`
+tests whether samples are normal. For PyTorch or Numba, import `gpugauss.torch` or `gpugauss.numba`.
+
+The examples in the docstrings assume `import gpugauss` and `import numpy as np`.
+
+Examples
+--------
 >>> import gpugauss
->>> gpugauss.default_rng(42).standard_normal(10**6, dtype="float32").shape
-(1000000,)
+>>> rng = gpugauss.default_rng(42)
+>>> rng.standard_normal(3).round(4)
+array([ 0.8968,  0.0384, -0.6316])
 """
 
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Many seeds drawn side by side."""
+"""Drawing from many seeds at once."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,18 +15,44 @@ from gpugauss._sequence.cursor import BatchCursor, Position
 from gpugauss._sequence.pcg import SUMS, PcgState
 from gpugauss._sequence.seeds import packed_starts
 from gpugauss._util import dynamo
+from gpugauss._util.docstrings import documented
 from gpugauss.brownian import MotionDraws
 from gpugauss.typing import Array, Device, Seed
 
 
+@documented
 class BatchGenerator(Sampler, NormalDraws[Array, Array], MotionDraws):
-    """One generator a seed, all drawn in one launch.
+    """Many generators, one for each seed, that draw together in one kernel launch.
 
-    `standard_normal` and `normal` return shape `(len(seeds), *size)`. Row i is what
-    `default_rng(seeds[i])` would draw, call after call. There can be at most 2^24 seeds.
+    Every result has an extra first axis, with one row for each seed. Row `i` depends only on
+    `seeds[i]`: it is what `default_rng(seeds[i])` would draw in the same sequence of calls.
+    `len(batch)` is the number of seeds.
 
-    >>> gpugauss.BatchGenerator([1, 2, 3]).standard_normal((4, 64), dtype="float32").shape
-    (3, 4, 64)
+    Parameters
+    ----------
+    seeds : iterable of seeds
+        One seed for each row, of any type that `Generator` accepts. There can be at most 2^24.
+    {device}
+
+    Raises
+    ------
+    {seed_errors}
+
+    Notes
+    -----
+    `size` is the shape of one row, and `out` has the shape of the whole result. If either is given,
+    parameters broadcast against the whole result, so each row can have its own. Otherwise the
+    parameters give the shape of one row. A first axis of length `len(seeds)` is then ambiguous, and
+    raises `ValueError`.
+
+    Examples
+    --------
+    >>> batch = gpugauss.BatchGenerator([7, 42])
+    >>> batch.standard_normal(3).round(4)
+    array([[ 0.9655, -1.9318,  0.7897],
+           [ 0.8968,  0.0384, -0.6316]])
+    >>> gpugauss.default_rng(42).standard_normal(3).round(4)
+    array([ 0.8968,  0.0384, -0.6316])
     """
 
     _drawer: Drawer
@@ -50,8 +76,16 @@ class BatchGenerator(Sampler, NormalDraws[Array, Array], MotionDraws):
     @property
     @dynamo.untraced
     def state(self) -> dict[str, Any]:
-        """A JSON-ready dict with a `Generator.state` for each row. Assign it to go back there.
+        """The state of all rows, as a dict that can be saved as JSON. Assign it to restore it.
 
+        `state["rows"][i]` can be assigned to `Generator.state`, to continue row `i` alone.
+
+        Raises
+        ------
+        {state_errors}
+
+        Examples
+        --------
         >>> batch = gpugauss.BatchGenerator([1, 2])
         >>> rng = gpugauss.default_rng()
         >>> rng.state = batch.state["rows"][1]

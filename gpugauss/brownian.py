@@ -16,6 +16,7 @@ from gpugauss._draw import arguments, arrays
 from gpugauss._draw.draw import Drawer
 from gpugauss._sequence import state
 from gpugauss._util import dtypes, dynamo, staging, tensors
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import AnyArray, Dtype, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference import _motion
@@ -76,13 +77,26 @@ def _levels(resolution: Time | None, duration: float) -> int:
     return levels
 
 
+@documented
 class BrownianMotion:
-    """Independent Brownian motions on [t0, t1], one for each element, all 0 at t0.
+    """An array of independent Brownian motions that can be evaluated at any time in [t0, t1].
 
-    `W(t)` is the value at a time, and `W(s, t)` is the increment from s to t. Both depend only on
-    the times, so calls in any order give the same bits. `brownian_motion` makes this object.
+    Create one with `Generator.brownian_motion`. Call it as `W(t)` for the value at time `t`, which
+    is 0 at `t0`, or as `W(s, t)` for the increment from `s` to `t`. A result depends only on the
+    times, so calls in any order give exactly the same values.
 
+    It can be pickled, and can be passed to torchsde as `bm`.
+
+    Attributes
+    ----------
+    levy_area_approximation : str
+        Always "none", which tells torchsde that there is no Lévy area.
+
+    Examples
+    --------
     >>> W = gpugauss.default_rng(42).brownian_motion(0, 1, size=3)
+    >>> W(0.7).round(4)
+    array([-0.7605,  1.141 , -0.2903])
     >>> bool((W(0.3, 0.7) == W(0.7) - W(0.3)).all())
     True
     """
@@ -110,8 +124,10 @@ class BrownianMotion:
 
     @property
     def shape(self) -> Shape:
-        """The shape of each result.
+        """The shape of each result, as a tuple.
 
+        Examples
+        --------
         >>> gpugauss.BatchGenerator([1, 2]).brownian_motion(0, 1, 3).shape
         (2, 3)
         """
@@ -119,8 +135,10 @@ class BrownianMotion:
 
     @property
     def dtype(self) -> Dtype:
-        """The element type.
+        """The NumPy dtype of each result.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).brownian_motion(0, 1).dtype
         dtype('float64')
         """
@@ -128,8 +146,10 @@ class BrownianMotion:
 
     @property
     def device(self) -> str:
-        """Where the values are made: "cpu" or "cuda:N".
+        """The device that computes the values: "cpu" or "cuda:N".
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1, device="cpu").brownian_motion(0, 1).device
         'cpu'
         """
@@ -137,8 +157,12 @@ class BrownianMotion:
 
     @property
     def resolution(self) -> float:
-        """The length of the cells of time within which W is a straight line.
+        """The length of the shortest time steps. Within each, the motion is a straight line.
 
+        It is `t1 - t0`, halved until it is no longer than the resolution that was asked for.
+
+        Examples
+        --------
         >>> gpugauss.default_rng(1).brownian_motion(0, 1, resolution=0.1).resolution
         0.0625
         """
@@ -208,16 +232,43 @@ class BrownianMotion:
         return_U: bool = False,
         return_A: bool = False,
     ) -> Any:
-        """Return W(s), or the increment W(t) - W(s) if `t` is given.
+        """Return the value at time `s`, or the increment from `s` to `t` if `t` is given.
 
-        `s` and `t` are times in [t0, t1], in either order. A time that is outside only by rounding
-        counts as the nearer end. If either is a PyTorch tensor, the result is a tensor too.
-        `out` is an array of the motion's shape and dtype, which is filled and returned.
-        `return_U` and `return_A` are how torchsde asks for Lévy areas, and must be false.
+        For a short step in float32, `W(s, t)` is more accurate than `W(t) - W(s)`.
 
+        Parameters
+        ----------
+        s : float
+            A time in [t0, t1]. A time that is outside only by rounding counts as the nearer end.
+        t : float, optional
+            A second time, which may be before or after `s`.
+        out : array, optional
+            An array of the motion's shape and dtype, to fill and return.
+        return_U, return_A : bool, optional
+            torchsde passes these to ask for Lévy areas. They must be false.
+
+        Returns
+        -------
+        values : array or float
+            `out`, if it is given. Otherwise a PyTorch tensor if either time is one, or else a CuPy
+            array on a GPU and a NumPy array on the CPU. In place of an array of shape `()`, it is a
+            Python float.
+
+        Raises
+        ------
+        ValueError
+            If a time is outside [t0, t1], `out` has the wrong shape or dtype, or `return_U` or
+            `return_A` is true.
+        TypeError
+            If a time is not a single real number.
+        RuntimeError
+            If a CUDA graph is being captured.
+
+        Examples
+        --------
         >>> W = gpugauss.default_rng(42).brownian_motion(0, 1)
-        >>> W(1.0, 0.9375) == W(0.9375) - W(1.0)
-        True
+        >>> round(W(0.25), 4), round(W(1), 4), round(W(0.25, 1), 4)
+        (0.5357, -0.9275, -1.4632)
         """
         if return_U or return_A:
             raise ValueError(
@@ -266,6 +317,7 @@ class BrownianMotion:
         self._start(saved, devices.backend_or_cpu(saved["device"]))
 
 
+@documented
 class MotionDraws(Draws):
     _drawer: Drawer
 
@@ -281,18 +333,50 @@ class MotionDraws(Draws):
     ) -> BrownianMotion:
         """Return a Brownian motion that can be evaluated at any time in [t0, t1].
 
-        A solver can then change its steps and keep its noise. The generator advances by four words.
+        No path is stored, and the same time always gives the same value. A solver can therefore
+        change its steps, or run backward, and keep its noise. The generator advances by four words.
 
-        `size` is the shape of each result, whose elements are independent motions. A
-        `BatchGenerator` adds a first axis, and row i depends only on `seeds[i]`. `dtype` is float64
-        (the default), float32, float16 or bfloat16. `resolution` is a length of time: the interval
-        is halved until its cells are no longer than that, and W is a straight line within a cell.
-        The default is 2^-40 of the interval. A coarser one is faster, and an increment over k cells
-        lacks about 1 / (3k) of its variance.
+        Parameters
+        ----------
+        t0, t1 : float
+            The start and end of the time interval. The motion is 0 at `t0`.
+        size : int or tuple of ints, optional
+            The shape of each result, whose elements are independent motions. By default there is
+            one. A `BatchGenerator` adds a first axis, and row `i` depends only on `seeds[i]`.
+        {real_dtype}
+        resolution : float, optional
+            A length of time. The interval is halved until its steps are no longer than this, and
+            the motion is a straight line within each step. The default is 2^-40 of the interval,
+            and the minimum is 2^-52 of it. A coarser resolution is faster, but an increment over
+            `k` steps lacks about `1 / (3 * k)` of its variance.
 
-        >>> W = gpugauss.default_rng(42).brownian_motion(0, 10, size=(4, 8), dtype="float32")
-        >>> W(2.5).shape, W(2.5, 3).dtype
-        ((4, 8), dtype('float32'))
+        Returns
+        -------
+        W : BrownianMotion
+            A callable. `W(t)` is the value at `t`, and `W(s, t)` is the increment from `s` to `t`.
+
+        Raises
+        ------
+        ValueError
+            If a time is not finite, `t0` is not before `t1`, the interval is too long for `dtype`,
+            `size` is invalid, or `resolution` is below the minimum or above `t1 - t0`.
+        TypeError
+            If an argument has the wrong type, or `dtype` is unsupported.
+        RuntimeError
+            If another process inherited this generator and drew from it first, or if a CUDA graph
+            is being captured.
+
+        See Also
+        --------
+        Generator.brownian_paths : Whole paths at times that are known in advance.
+
+        Examples
+        --------
+        >>> W = gpugauss.default_rng(42).brownian_motion(0, 10, size=3)
+        >>> W(2.5).round(4)
+        array([1.6942, 1.1218, 0.9002])
+        >>> W(2.5, 3).round(4)
+        array([-0.1192, -0.8463, -0.4783])
         """
         backend, cursor = self._drawer.backend, self._drawer.cursor
         start, end, chosen = _time(t0, "t0"), _time(t1, "t1"), dtypes.one_of(dtype, dtypes.REAL)

@@ -1,4 +1,4 @@
-"""The generator that users hold."""
+"""The Generator class, and `default_rng`, which creates one."""
 
 from typing import Any, Self
 
@@ -20,12 +20,14 @@ from gpugauss._sequence import seeds, state
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._util import dtypes, dynamo, staging
+from gpugauss._util.docstrings import documented
 from gpugauss.brownian import MotionDraws
 from gpugauss.lazy import LazyArray
 from gpugauss.thread_streams import Streams
 from gpugauss.typing import Device, Dtype, MethodName, Parameter, Seed, Size
 
 
+@documented
 class Generator(
     Sampler,
     NormalDraws[float, complex],
@@ -36,12 +38,36 @@ class Generator(
     PathDraws,
     MotionDraws,
 ):
-    """A position in one seed's sequence of samples. Threads may share it.
+    """A random number generator that runs on a GPU or the CPU.
 
-    A generator on a GPU returns CuPy arrays, and one on the CPU NumPy arrays. With no `size` and
-    scalar parameters, a draw returns a Python scalar. A draw that is refused does not move it.
+    A seed determines a *stream*: an endless sequence of random 64-bit integers, called *words*.
+    Each draw turns the next words into samples. The samples are the same on every device, to
+    rounding, and do not depend on how a draw is split into calls.
 
-    >>> gpugauss.Generator(42, device="cpu").standard_normal(2).round(6)
+    A generator on a GPU returns CuPy arrays, and one on the CPU returns NumPy arrays. A call with
+    an invalid argument leaves the generator's position unchanged. Threads may share a generator,
+    but each process needs its own: see `spawn`. A copy or a pickle repeats the original's samples.
+
+    Parameters
+    ----------
+    {seed}
+    {device}
+    {capturable}
+
+    Raises
+    ------
+    {seed_errors}
+
+    See Also
+    --------
+    default_rng : The usual way to create a generator.
+
+    Examples
+    --------
+    >>> rng = gpugauss.Generator(42, device="cpu")
+    >>> rng
+    Generator(device='cpu')
+    >>> rng.standard_normal(2).round(6)
     array([0.896807, 0.038368])
     """
 
@@ -93,9 +119,41 @@ class Generator(
         method: MethodName = "box-muller",
         terms: int | None = None,
     ) -> LazyArray:
-        """Reserve what `normal` would draw, as an array that makes only the parts asked of it.
+        """Return an array of normal samples that are computed only when they are indexed.
 
+        The array has the values that `normal` would have drawn, and the generator moves past them
+        in the same way. Only the parameters are stored, so the array can be larger than memory.
+
+        Parameters
+        ----------
+        {loc_scale}
+        size : int or tuple of ints, optional
+            The shape of the array, with at most 2^62 elements. The default is the broadcast shape
+            of `loc` and `scale`.
+        {dtype}
+        {method}
+
+        Returns
+        -------
+        array : LazyArray
+            The samples, on this generator's device.
+
+        Raises
+        ------
+        ValueError
+            If `scale` is negative or NaN, a parameter is too large for `dtype`, the shapes do not
+            broadcast, or `size`, `method` or `terms` is invalid.
+        TypeError
+            If an argument has the wrong type, or `dtype` is unsupported.
+        RuntimeError
+            If another process inherited this generator and drew from it first, or if a CUDA graph
+            is being captured.
+
+        Examples
+        --------
         >>> noise = gpugauss.default_rng(42).lazy_normal(size=(10**6, 10**6))
+        >>> noise[0, :2].round(4)
+        array([0.8968, 0.0384])
         >>> noise[:, 7].shape
         (1000000,)
         """
@@ -104,31 +162,93 @@ class Generator(
 
     @dynamo.untraced
     def streams(self) -> Streams[Self]:
-        """Take four words, and return independent streams for the threads of your own kernel.
+        """Return independent random streams for the threads of your own kernel or Numba loop.
 
-        >>> gpugauss.default_rng(42).streams().generator(7).standard_normal(3).shape
-        (3,)
+        The generator advances by four words, so each call returns different streams. Call it once
+        for each launch: a `Streams` object gives the same numbers every time that it is used.
+
+        Returns
+        -------
+        streams : Streams
+            2^64 streams, for use on this generator's device.
+
+        Raises
+        ------
+        RuntimeError
+            If another process inherited this generator and drew from it first, or if a CUDA graph
+            is being captured and the generator is not capturable.
+
+        Examples
+        --------
+        >>> streams = gpugauss.default_rng(42).streams()
+        >>> streams.generator(7).standard_normal(3).round(4)  # what streams[7] gives in a kernel
+        array([ 0.0267, -2.0221,  1.5141])
         """
         return thread_streams.derive(self)
 
     @dynamo.untraced
     def advance(self, words: int) -> Self:
-        """Skip `words` words of the stream, or go back if negative. Any spare sample is dropped.
+        """Move forward or backward in the stream without drawing.
 
-        >>> hex(gpugauss.default_rng(42).advance(3).random_raw())
-        '0x5f0a84270b80eabc'
+        If the last draw used only the first sample of a pair, the second sample is discarded.
+
+        Parameters
+        ----------
+        words : int
+            The number of 64-bit words to skip. A negative number moves back. A float64 sample of
+            `random` or `standard_normal` takes one word, and a float32 sample half a word.
+
+        Returns
+        -------
+        self : Generator
+            This generator.
+
+        Raises
+        ------
+        TypeError
+            If `words` is not an integer.
+
+        Examples
+        --------
+        >>> rng = gpugauss.default_rng(42)
+        >>> rng.random(3).round(4)
+        array([0.6684, 0.0068, 0.658 ])
+        >>> rng.advance(-2).random(2).round(4)
+        array([0.0068, 0.658 ])
         """
         self._drawer.cursor.advance(dtypes.integer(words, "words"))
         return self
 
     @dynamo.untraced
     def spawn(self, n_children: int) -> list[Self]:
-        """Return independent generators, by `SeedSequence.spawn`. This one does not move.
+        """Create independent child generators, for example one for each worker process.
 
-        `n_children` is their number, which can be at most 2^24 in one call.
+        The children's seeds come from `numpy.random.SeedSequence.spawn`. Each call gives new
+        children, and this generator's position does not change.
 
-        >>> len(gpugauss.default_rng(42).spawn(4))
-        4
+        Parameters
+        ----------
+        n_children : int
+            The number of children, at most 2^24 in one call.
+
+        Returns
+        -------
+        children : list of Generator
+            The new generators, on the same device as this one.
+
+        Raises
+        ------
+        ValueError
+            If `n_children` is negative or too large.
+        TypeError
+            If `n_children` is not an integer, or this generator has no `SeedSequence`, as when it
+            comes from `Streams.generator`.
+
+        Examples
+        --------
+        >>> children = gpugauss.default_rng(42).spawn(3)
+        >>> [round(child.normal(), 4) for child in children]
+        [-0.5733, -0.4657, -0.1946]
         """
         children = []
         for sequence, claim in seeds.spawned(self._sequence, self._drawer.cursor.claim, n_children):
@@ -138,11 +258,27 @@ class Generator(
 
     @dynamo.untraced
     def to_numpy(self) -> np.random.Generator:
-        """Spawn a child as a NumPy generator, for SciPy and the distributions that we lack.
+        """Spawn a child as a NumPy generator, for SciPy and for distributions that gpugauss lacks.
 
-        It is independent of this one, where NumPy's for the same seed would share its words.
+        The child is independent of this generator. NumPy's `PCG64DXSM` with the same seed would
+        not be, because it has the same stream. Each call gives a new child.
 
-        >>> gpugauss.default_rng(42).to_numpy().poisson(3, size=2).shape
+        Returns
+        -------
+        child : numpy.random.Generator
+            A generator that runs on the CPU.
+
+        Raises
+        ------
+        TypeError
+            If this generator has no `SeedSequence`, as when it comes from `Streams.generator`.
+        RuntimeError
+            If another process inherited this generator and has already used the same child.
+
+        Examples
+        --------
+        >>> child = gpugauss.default_rng(42).to_numpy()
+        >>> child.poisson(3, size=2).shape
         (2,)
         """
         ((sequence, claim),) = seeds.spawned(self._sequence, self._drawer.cursor.claim, 1)
@@ -152,13 +288,24 @@ class Generator(
     @property
     @dynamo.untraced
     def state(self) -> dict[str, Any]:
-        """The position and what `spawn` needs, as a JSON-ready dict. Assign it to go back there.
+        """The generator's state, as a dict that can be saved as JSON. Assign it to restore it.
 
-        >>> rng = gpugauss.default_rng()
-        >>> saved, first = rng.state, rng.normal()
+        It holds the position in the stream and what `spawn` needs. It can be assigned to a
+        generator on any device, in this release or a later one.
+
+        Raises
+        ------
+        {state_errors}
+
+        Examples
+        --------
+        >>> rng = gpugauss.default_rng(42)
+        >>> saved = rng.state
+        >>> round(rng.normal(), 4)
+        0.8968
         >>> rng.state = saved
-        >>> rng.normal() == first
-        True
+        >>> round(rng.normal(), 4)
+        0.8968
         """
         return state.dump(self._drawer.cursor.tell(), self._sequence)
 
@@ -182,17 +329,42 @@ class Generator(
         self._start(*state.load(saved["state"]), request, backend, saved["capturable"])
 
 
+@documented
 def default_rng(
     seed: Seed | Generator = None, *, device: Device = "auto", capturable: bool = False
 ) -> Generator:
-    """Return a generator for a seed: None, a non-negative integer, a list of them, a SeedSequence.
+    """Create a random number generator, on a GPU if there is one.
 
-    `device` is "auto" (a GPU if one works, else the CPU), "cpu", "cuda", "cuda:N" or a
-    `torch.device`. With `capturable`, the position lives on the GPU, and draws can be captured in a
-    CUDA graph. Given a Generator for a seed, it returns that one.
+    Parameters
+    ----------
+    {seed}
+        It may also be a `Generator`, which is then returned as it is.
+    {device}
+    {capturable}
 
-    >>> gpugauss.default_rng(42).standard_normal((2, 3), dtype="float32").shape
-    (2, 3)
+    Returns
+    -------
+    rng : Generator
+        A generator at the start of the seed's stream, or `seed` itself if that is a `Generator`.
+
+    Raises
+    ------
+    {seed_errors}
+        Also if `seed` is a `Generator` that is not on `device`, or that is not capturable
+        although `capturable` is true.
+
+    Warns
+    -----
+    RuntimeWarning
+        Once, if `device` is "auto" and there is an NVIDIA driver but CuPy does not work.
+
+    Examples
+    --------
+    >>> rng = gpugauss.default_rng(42)
+    >>> rng.normal(10, 2, size=3).round(4)
+    array([11.7936, 10.0767,  8.7369])
+    >>> gpugauss.default_rng(rng) is rng
+    True
     """
     if not isinstance(seed, Generator):
         return Generator(seed, device=device, capturable=capturable)

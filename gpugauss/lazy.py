@@ -1,4 +1,4 @@
-"""Arrays of samples that are made on demand."""
+"""Arrays of samples that are computed on demand."""
 
 import hashlib
 import math
@@ -24,26 +24,34 @@ from gpugauss._sequence.cursor import position_after
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._sequence.span import Span
 from gpugauss._util import dtypes, dynamo, extras
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 from gpugauss.typing import Array
 
 _NOT_CAPTURABLE = "a lazy array cannot be part of a graph"
 
 
+@documented
 class LazyArray:
-    """What `Generator.lazy_normal` reserved. Any part is bit for bit that part of the whole.
+    """An array of normal samples that computes only the elements that you index.
 
-    Index it with integers, slices, None, an ellipsis and at most one array of integers to get a
-    CuPy array, or a NumPy array on the CPU. `numpy.asarray` gives the whole on the host.
+    Create one with `Generator.lazy_normal`. An element has exactly the same value however it is
+    read. Indexing returns a CuPy array on a GPU and a NumPy array on the CPU, and `numpy.asarray`
+    returns the whole array on the host. The array can be pickled, without computing any samples.
 
-    The array of integers may be on the host or on this array's GPU. An index that is out of range
-    raises IndexError, except in an array on the GPU, where it gives NaN.
+    An index may hold integers, slices, `None`, `...` and at most one array of integers. That array
+    may be on the host or on this array's GPU. An index that is out of range raises `IndexError`,
+    unless it is in an array on the GPU, where it gives NaN.
 
+    Examples
+    --------
     >>> a = gpugauss.default_rng(42).lazy_normal(size=(10**9, 10**9))
-    >>> round(float(a[0, 0]), 6), a[-1, ::10**8].shape
-    (0.896807, (10,))
-    >>> bool(a[7, [5, 10**8, 5]][1] == a[7, 10**8])
-    True
+    >>> a[7, :3].round(4)
+    array([0.5276, 0.4095, 0.9268])
+    >>> a[7, [2, 0]].round(4)
+    array([0.9268, 0.5276])
+    >>> a[-1, :: 10**8].shape
+    (10,)
     """
 
     _job: Job
@@ -62,8 +70,10 @@ class LazyArray:
 
     @property
     def shape(self) -> Shape:
-        """The extents.
+        """The length of each axis, as a tuple.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).shape
         (2, 3)
         """
@@ -73,6 +83,8 @@ class LazyArray:
     def ndim(self) -> int:
         """The number of axes.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).ndim
         2
         """
@@ -82,6 +94,8 @@ class LazyArray:
     def size(self) -> int:
         """The number of elements.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).lazy_normal(size=(2, 3)).size
         6
         """
@@ -89,8 +103,10 @@ class LazyArray:
 
     @property
     def dtype(self) -> Dtype:
-        """The element type.
+        """The NumPy dtype of the elements.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).lazy_normal(size=2).dtype
         dtype('float64')
         """
@@ -98,8 +114,10 @@ class LazyArray:
 
     @property
     def device(self) -> str:
-        """Where the samples are made: "cpu" or "cuda:N".
+        """The device that computes the samples: "cpu" or "cuda:N".
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1, device="cpu").lazy_normal(size=2).device
         'cpu'
         """
@@ -107,8 +125,10 @@ class LazyArray:
 
     @property
     def method(self) -> tuple[str, int | None]:
-        """The `method` and `terms` that it was reserved with.
+        """The `method` and `terms` that were passed to `lazy_normal`, as a tuple.
 
+        Examples
+        --------
         >>> gpugauss.default_rng(1).lazy_normal(size=2, method="clt", terms=3).method
         ('clt', 3)
         """
@@ -130,12 +150,38 @@ class LazyArray:
 
     @dynamo.untraced
     def read(self, key: Any = ..., out: HostArray | None = None) -> Array:
-        """Return `self[key]`, written to the NumPy array `out` if one is given.
+        """Compute `self[key]`, optionally into an existing NumPy array.
 
-        From a GPU this reaches the host without ever holding the whole part on the device.
+        With `out`, a GPU sends the samples to the host in pieces, so they need not fit in the GPU's
+        memory.
 
+        Parameters
+        ----------
+        key : index, optional
+            Any index that the array accepts. `numpy.s_` is a convenient way to write slices. The
+            default selects the whole array.
+        out : numpy.ndarray, optional
+            An array to fill and return. It must have the selection's shape and this array's dtype.
+
+        Returns
+        -------
+        samples : array
+            `out`, if it is given. Otherwise a new CuPy array on a GPU, or a NumPy array on the CPU.
+
+        Raises
+        ------
+        IndexError
+            If `key` is out of range or is not a supported kind of index.
+        ValueError
+            If `out` is not a writable NumPy array of the right shape and dtype, or `key` holds an
+            array on a GPU that is not this array's device.
+        RuntimeError
+            If a CUDA graph is being captured.
+
+        Examples
+        --------
         >>> a = gpugauss.default_rng(42).lazy_normal(size=10**12)
-        >>> a.read(np.s_[:2], np.empty(2)).round(6)
+        >>> a.read(np.s_[:2], out=np.empty(2)).round(6)
         array([0.896807, 0.038368])
         """
         selection = select(key, self.shape, self._backend)
@@ -166,36 +212,98 @@ class LazyArray:
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
     def batches(self, rows: int) -> Iterator[Array]:
-        """Iterate along the first axis, `rows` at a time. The last batch may be shorter.
+        """Iterate over the first axis in batches, computing one batch at a time.
 
-        >>> [len(x) for x in gpugauss.default_rng(1).lazy_normal(size=(5, 3)).batches(2)]
-        [2, 2, 1]
+        Parameters
+        ----------
+        rows : int
+            The number of rows in each batch. The last batch may have fewer.
+
+        Returns
+        -------
+        batches : iterator of arrays
+            CuPy arrays on a GPU, or NumPy arrays on the CPU.
+
+        Raises
+        ------
+        ValueError
+            If `rows` is less than 1.
+        TypeError
+            If `rows` is not an integer, or the array has no axes.
+
+        Examples
+        --------
+        >>> a = gpugauss.default_rng(1).lazy_normal(size=(5, 3))
+        >>> [batch.shape for batch in a.batches(2)]
+        [(2, 3), (2, 3), (1, 3)]
         """
         if (rows := dtypes.integer(rows, "rows")) < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
         return (self[start : start + rows] for start in range(0, len(self), rows))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the array to a file, in constant memory. The file appears only when whole.
+        """Write the array to a file, using a constant amount of memory.
 
-        The suffix picks the format: .npy, raw .bin, or text (.txt, .dat, .csv).
+        The file is written under a temporary name and renamed when it is complete, so a failure
+        leaves any old file as it was.
 
-        >>> import pathlib, tempfile
+        Parameters
+        ----------
+        path : str or path-like
+            The file. Its suffix chooses the format: `.npy` for NumPy's, `.bin` for raw
+            little-endian values in C order, or `.txt`, `.dat` or `.csv` for text.
+        overwrite : bool, optional
+            Whether to replace an existing file. The default is False.
+
+        Raises
+        ------
+        FileExistsError
+            If the file exists and `overwrite` is false.
+        ValueError
+            If the suffix is unknown, or the format cannot hold the dtype: `.npy` has no bfloat16,
+            and text has no complex numbers.
+        OSError
+            If the file cannot be written, or the disk has too little free space.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> a = gpugauss.default_rng(42).lazy_normal(size=2)
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     gpugauss.default_rng(1).lazy_normal(size=(5, 3)).save(f"{folder}/z.npy")
-        ...     np.load(f"{folder}/z.npy").shape
-        (5, 3)
+        ...     a.save(f"{folder}/z.npy")
+        ...     np.load(f"{folder}/z.npy").round(4)
+        array([0.8968, 0.0384])
         """
         with _files.destination(self, Path(path), overwrite) as write:
             write(lambda _: None)
 
     def to_dask(self, chunks: Any = "auto") -> Any:
-        """Return a Dask array of the same values, with CuPy chunks if this array is on a GPU.
+        """Return a Dask array with the same values.
 
-        Each worker makes its chunks on its own current GPU.
+        If this array is on a GPU, each worker computes its chunks on its own current GPU.
 
-        >>> gpugauss.default_rng(1).lazy_normal(size=(100, 100)).to_dask(50).numblocks
+        Parameters
+        ----------
+        chunks : int, tuple or str, optional
+            The chunk sizes, as for `dask.array.from_array`. The default is "auto".
+
+        Returns
+        -------
+        array : dask.array.Array
+            Its chunks are CuPy arrays if this array is on a GPU, and otherwise NumPy arrays.
+
+        Raises
+        ------
+        ImportError
+            If Dask is not installed.
+
+        Examples
+        --------
+        >>> a = gpugauss.default_rng(42).lazy_normal(size=(100, 100)).to_dask(chunks=50)
+        >>> a.numblocks
         (2, 2)
+        >>> round(float(a.std().compute()), 1)
+        1.0
         """
         dask_array = extras.require("dask.array", "dask")
         with self._backend.session():

@@ -18,6 +18,7 @@ from gpugauss._sequence import seeds, state
 from gpugauss._sequence.cursor import NetCursor, Position
 from gpugauss._sequence.net import POINTS, Net
 from gpugauss._util import dtypes, dynamo, forks
+from gpugauss._util.docstrings import documented
 from gpugauss.reference._sobol import MOST_DIMENSIONS, SCRAMBLING_WORDS
 from gpugauss.typing import Array, Device, Out, Parameter, RealDtype, Seed, SharedArray
 
@@ -51,13 +52,50 @@ def _dimensions(d: object) -> int:
     return count
 
 
+@documented
 class Sobol(Sampler, MultivariateDraws, PathDraws):
-    """A position in a scrambled Sobol sequence of `d` dimensions. Each draw takes the next points.
+    """A scrambled Sobol sequence, for quasi-Monte Carlo simulation.
 
-    Use a power of two of them, from the start, and estimate the error from several scramblings.
+    Sobol points fill a space more evenly than random points, so an average over them usually
+    converges faster. Each draw takes the next points of the sequence, which has 2^46 in all.
 
-    >>> sobol = gpugauss.Sobol(3, seed=42)
-    >>> bool(abs(sobol.standard_normal(1024).mean(axis=0)).max() < 0.002)
+    Parameters
+    ----------
+    d : int
+        The number of dimensions, from 1 to 21,201. It is the number of random values that one
+        scenario of your simulation needs.
+    {seed}
+    scramble : bool, optional
+        Whether to randomize the sequence with `seed`. The default is True. If false, `seed` is
+        ignored, and the points equal those of `scipy.stats.qmc.Sobol(d, scramble=False)`.
+    {device}
+
+    Raises
+    ------
+    {seed_errors}
+        Also if `d` is out of range.
+
+    Notes
+    -----
+    The points are not independent, so three rules apply.
+
+    - Take all the random values of one scenario from one point.
+    - Make the number of points a power of two, and do not skip the first.
+    - Estimate the error by repeating the simulation with several scramblings, from `spawn`.
+
+    Examples
+    --------
+    >>> sobol = gpugauss.Sobol(2, seed=42)
+    >>> sobol.random(4).round(3)
+    array([[0.668, 0.122],
+           [0.171, 0.785],
+           [0.257, 0.4  ],
+           [0.754, 0.694]])
+
+    The mean of 1,024 independent normal samples would be off by about 0.03:
+
+    >>> z = gpugauss.Sobol(3, seed=42).standard_normal(1024)
+    >>> bool(abs(z.mean(axis=0)).max() < 0.002)
     True
     """
 
@@ -81,6 +119,8 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
     def d(self) -> int:
         """The number of dimensions.
 
+        Examples
+        --------
         >>> gpugauss.Sobol(3).d
         3
         """
@@ -139,10 +179,31 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
     def random(
         self, n: int | None = None, dtype: RealDtype = None, out: SharedArray | None = None
     ) -> Any:
-        """Draw `n` points of [0, 1)^d, in float64 or float32. By default, one, or those of `out`.
+        """Draw the next `n` points, with every coordinate in [0, 1).
 
-        >>> gpugauss.Sobol(2, scramble=False).random(4).tolist()
-        [[0.0, 0.0], [0.5, 0.5], [0.75, 0.25], [0.25, 0.75]]
+        Parameters
+        ----------
+        {n}
+        {uniform_dtype}
+        {out}
+
+        Returns
+        -------
+        {points}
+
+        Raises
+        ------
+        ValueError
+            If `n` is negative or would pass the end of the sequence, or `out` is invalid.
+        {draw_errors}
+
+        Examples
+        --------
+        >>> gpugauss.Sobol(2, scramble=False).random(4)
+        array([[0.  , 0.  ],
+               [0.5 , 0.5 ],
+               [0.75, 0.25],
+               [0.25, 0.75]])
         """
         return self._points(uniform.leading, (), n, dtype, out)
 
@@ -157,10 +218,34 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
     def standard_normal(
         self, n: int | None = None, dtype: RealDtype = None, out: SharedArray | None = None
     ) -> Any:
-        """Draw the normal quantiles of `n` points, in any real dtype. None is infinite.
+        """Draw the next `n` points, transformed to the standard normal distribution.
 
-        >>> gpugauss.Sobol(2, scramble=False).standard_normal(1).round(2)
-        array([[-9.16, -9.16]])
+        The normal quantile function is applied to each coordinate. All values are finite: a
+        coordinate of 0, as in the first unscrambled point, gives -9.16.
+
+        Parameters
+        ----------
+        {n}
+        {real_dtype}
+        {out}
+
+        Returns
+        -------
+        {points}
+
+        Raises
+        ------
+        ValueError
+            If `n` is negative or would pass the end of the sequence, or `out` is invalid.
+        {draw_errors}
+
+        Examples
+        --------
+        >>> gpugauss.Sobol(2, seed=42).standard_normal(4).round(2)
+        array([[ 0.44, -1.17],
+               [-0.95,  0.79],
+               [-0.65, -0.25],
+               [ 0.69,  0.51]])
         """
         return self._points(_standard, (), n, dtype, out)
 
@@ -181,17 +266,62 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw loc + scale * z for `n` points. The parameters broadcast to `(n, d)`.
+        """Draw the next `n` points, transformed to a normal distribution.
 
-        >>> gpugauss.Sobol(2, seed=42).normal([10, 100], 2, 1024).mean(axis=0).round(1)
+        The result is `loc + scale * z`, where `z` is what `standard_normal` would draw.
+
+        Parameters
+        ----------
+        loc : float or array_like, optional
+            The mean, which must broadcast to `(n, d)`. The default is 0.
+        scale : float or array_like, optional
+            The standard deviation, which must broadcast to `(n, d)` and must not be negative. The
+            default is 1.
+        {n}
+        {real_dtype}
+        {out}
+
+        Returns
+        -------
+        {points}
+
+        Raises
+        ------
+        ValueError
+            If `scale` is negative or NaN, a parameter is too large for `dtype` or does not
+            broadcast, `n` is negative or would pass the end of the sequence, or `out` is invalid.
+        {draw_errors}
+
+        Examples
+        --------
+        >>> gpugauss.Sobol(2, seed=42).normal([10, 100], 2, n=1024).mean(axis=0).round(1)
         array([ 10., 100.])
         """
         return self._points(_shifted, (loc, scale), n, dtype, out)
 
     @dynamo.untraced
     def advance(self, n: int) -> Self:
-        """Skip `n` points, or go back if negative.
+        """Move forward or backward in the sequence without drawing.
 
+        Parameters
+        ----------
+        n : int
+            The number of points to skip. A negative number moves back.
+
+        Returns
+        -------
+        self : Sobol
+            This sequence.
+
+        Raises
+        ------
+        ValueError
+            If the move would pass the start or the end of the sequence.
+        TypeError
+            If `n` is not an integer.
+
+        Examples
+        --------
         >>> gpugauss.Sobol(2, scramble=False).advance(2).random()
         array([[0.75, 0.25]])
         """
@@ -200,15 +330,36 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
 
     @dynamo.untraced
     def spawn(self, n_children: int) -> list[Self]:
-        """Return independent scramblings, each at its first point. This one does not move.
+        """Create independent scramblings of the sequence, to estimate a simulation's error.
 
-        They are replicates of a whole simulation, whose spread estimates its error. Never use them
-        as the separate factors of one simulation, which is far noisier than plain sampling.
+        Run the whole simulation once with each child, and use the spread of the results. Do not use
+        the children for different variables of one simulation: that is far noisier than plain
+        random sampling. This sequence's position does not change.
 
-        `n_children` is their number. In one call, `n_children * d` can be at most 2^24.
+        Parameters
+        ----------
+        n_children : int
+            The number of children. In one call, `n_children * d` can be at most 2^24.
 
-        >>> len(gpugauss.Sobol(3, seed=42).spawn(4))
-        4
+        Returns
+        -------
+        children : list of Sobol
+            The new sequences, each at its first point.
+
+        Raises
+        ------
+        ValueError
+            If `n_children` is negative or too large.
+        TypeError
+            If `n_children` is not an integer, or this sequence is not scrambled.
+
+        Examples
+        --------
+        Estimate the mean of `exp(z)`, which is 1.6487, four times:
+
+        >>> children = gpugauss.Sobol(1, seed=42).spawn(4)
+        >>> [round(float(np.exp(c.standard_normal(4096)).mean()), 3) for c in children]
+        [1.647, 1.65, 1.646, 1.646]
         """
         if not self._scrambler:
             raise TypeError("an unscrambled sequence cannot spawn: its children would all be equal")
@@ -223,11 +374,18 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
 
     @dynamo.untraced
     def to_scipy(self) -> "QMCEngine":
-        """Return a `scipy.stats.qmc.QMCEngine` that gives this sequence's next points.
+        """Return a SciPy engine that gives the next points of this sequence.
 
-        The engine draws from a copy, so this sequence does not move, and `reset()` goes back to the
-        point that it stands at now. The engine returns NumPy arrays on any device.
+        The engine draws from a copy, so this sequence's position does not change. The engine's
+        `reset()` goes back to the position at which it was created.
 
+        Returns
+        -------
+        engine : scipy.stats.qmc.QMCEngine
+            An engine that returns float64 NumPy arrays, whatever this sequence's device.
+
+        Examples
+        --------
         >>> from scipy import integrate
         >>> engine = gpugauss.Sobol(2, seed=42).to_scipy()
         >>> result = integrate.qmc_quad(lambda x: x[0] * x[1], [0, 0], [1, 1], qrng=engine)
@@ -243,8 +401,16 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
 
     @property
     def state(self) -> dict[str, Any]:
-        """The dimensions, scrambling and position, as a JSON-ready dict. It can be assigned.
+        """The sequence's state, as a dict that can be saved as JSON. Assign it to restore it.
 
+        It holds the number of dimensions, the position and the scrambling.
+
+        Raises
+        ------
+        {state_errors}
+
+        Examples
+        --------
         >>> gpugauss.Sobol(3, scramble=False).advance(16).state
         {'version': 1, 'dimensions': 3, 'point': 16, 'scrambler': None}
         """

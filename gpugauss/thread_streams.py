@@ -10,6 +10,7 @@ from gpugauss._draw.draw import Drawer
 from gpugauss._sequence.cursor import Cursor, Root
 from gpugauss._sequence.pcg import JUMPED_STEPS, PcgState
 from gpugauss._util import dtypes, dynamo
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import AnyArray
 from gpugauss.typing import Device
 
@@ -45,14 +46,26 @@ _NEEDS_STREAMS = "gpugauss.Generator (pass its streams() instead, and `import gp
 GENERATOR_HINT = property(lambda _: numba_hint(_NEEDS_STREAMS))
 
 
+@documented
 class Streams(Generic[G]):
-    """2^64 independent streams. Like a seed, it gives the same numbers each time it is used.
+    """2^64 independent random streams, for the threads of your own kernel or Numba loop.
 
-    From a generator on a GPU, it is the argument for a kernel's `gpugauss::Streams` parameter.
+    Create one with `Generator.streams`, and pass it to the kernel as an argument. Each thread then
+    draws from its own `streams[i]`. In CUDA C++, the parameter's type is `gpugauss::Streams` (see
+    `device_source`), and the streams must come from a generator on the kernel's GPU. For Numba,
+    import `gpugauss.numba`.
 
-    >>> streams = gpugauss.default_rng(42).streams()
+    Like a seed, a `Streams` object gives the same numbers every time that it is used. Call
+    `Generator.streams` again for new ones.
+
+    Examples
+    --------
+    >>> rng = gpugauss.default_rng(42)
+    >>> streams = rng.streams()
     >>> streams.generator(5).random() == streams.generator(5).random()
     True
+    >>> streams.generator(5).random() == rng.streams().generator(5).random()
+    False
     """
 
     _parent: G
@@ -63,12 +76,35 @@ class Streams(Generic[G]):
 
     @dynamo.untraced
     def generator(self, index: int, *, device: Device | None = None) -> G:
-        """Return a generator that replays the draws of `streams[index]` in a kernel.
+        """Return a generator that repeats, in Python, what `streams[index]` draws in a kernel.
 
-        It is on the parent's device unless `device` names another, and it cannot spawn.
+        Parameters
+        ----------
+        index : int
+            The number of the stream, from 0 to 2^64 - 1.
+        device : str or torch.device, optional
+            "auto", "cpu", "cuda" or "cuda:N". The default is the device of the generator that
+            created these streams.
 
-        >>> gpugauss.default_rng(42).streams().generator(2**40, device="cpu").device
-        'cpu'
+        Returns
+        -------
+        rng : Generator
+            A generator at the start of that stream. It cannot spawn.
+
+        Raises
+        ------
+        ValueError
+            If `index` is out of range, or `device` is not a valid name.
+        TypeError
+            If `index` is not an integer.
+        RuntimeError
+            If `device` asks for a GPU that cannot be used.
+
+        Examples
+        --------
+        >>> streams = gpugauss.default_rng(42).streams()
+        >>> streams.generator(700, device="cpu").standard_normal(3).round(4)
+        array([ 0.2532,  0.8962, -0.8002])
         """
         place = dtypes.integer(index, "index")
         if not 0 <= place < 2**64:

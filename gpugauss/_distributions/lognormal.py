@@ -14,6 +14,7 @@ from gpugauss._distributions.base import (
 )
 from gpugauss._sequence.methods import BOX_MULLER
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
 
 _LOGNORMAL = Transform(
@@ -32,6 +33,7 @@ def lognormal(dtype: object) -> Distribution:
     return Distribution(method, chosen, _LOGNORMAL, names, rules)
 
 
+@documented
 class LognormalDraws(Draws):
     # fmt: off
     @overload
@@ -53,9 +55,39 @@ class LognormalDraws(Draws):
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw the exponential of `normal(mean, sigma)`, in one pass.
+        """Draw samples from a log-normal distribution.
 
-        >>> round(gpugauss.default_rng(42).lognormal(), 6)
-        2.451762
+        The result is the exponential of what `normal(mean, sigma)` would draw.
+
+        Parameters
+        ----------
+        mean : float or array_like, optional
+            The mean of the underlying normal distribution. The default is 0.
+        sigma : float or array_like, optional
+            The standard deviation of the underlying normal distribution, which must not be
+            negative. The default is 1.
+        {size}
+        {real_dtype}
+        {out}
+
+        Returns
+        -------
+        {samples}
+
+        Raises
+        ------
+        ValueError
+            If `sigma` is negative or NaN, a parameter is too large for `dtype`, or the shapes do
+            not broadcast. Also if `size` or `out` is invalid.
+        {draw_errors}
+
+        Notes
+        -----
+        {device_parameters}
+
+        Examples
+        --------
+        >>> gpugauss.default_rng(42).lognormal(0, 0.5, size=3).round(4)
+        array([1.5658, 1.0194, 0.7292])
         """
         return self._drawer.draw(lognormal, (mean, sigma), size, dtype, out)

@@ -24,6 +24,7 @@ from gpugauss._distributions.base import (
 )
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import HostArray, Shape
 from gpugauss.reference._distributions import ORDERED_SUM_LIMIT
 from gpugauss.typing import (
@@ -91,6 +92,7 @@ def _check_shapes(mean: Shape, matrix: Shape, kind: factors.Kind) -> None:
         )
 
 
+@documented
 class MultivariateDraws(Draws):
     # fmt: off
     @overload
@@ -123,47 +125,75 @@ class MultivariateDraws(Draws):
     ) -> Any:
         """Draw vectors from a multivariate normal distribution, or from a batch of them.
 
+        Give exactly one of `cov`, `precision` and `factor`. The mean and the matrix are read on the
+        host, and are copied there if they are on a GPU.
+
         Parameters
         ----------
-        mean : array of shape (..., d)
-            The mean. Any leading axes are a batch, and broadcast with those of the matrix.
-        cov : array of shape (..., d, d)
-            The covariance. It may be singular, or invalid by rounding alone. Give exactly one of
-            `cov`, `precision` and `factor`.
+        mean : array_like of shape (..., d)
+            The mean. Any leading axes are batch axes, which broadcast with those of the matrix.
+        cov : array_like of shape (..., d, d), optional
+            The covariance matrix. It may be singular. If rounding has made it slightly asymmetric
+            or indefinite, the nearest valid matrix is used.
         size : int or tuple of ints, optional
-            The shape of the result, without its last axis. The batch axes must broadcast to it,
-            and are its default. A `Sobol` takes one number of points, and no batch.
-        check_valid : {"raise", "warn", "ignore"}
-            What to do with a matrix that is further from a valid one than `tol`. Unless it is
-            "raise", which gives a ValueError, the nearest valid matrix is sampled.
+            The shape of the result without its last axis. The batch axes must broadcast to it. The
+            default comes from `out`, or else is the shape of the batch axes.
+        check_valid : {"raise", "warn", "ignore"}, optional
+            What to do if the matrix is further than `tol` from a valid one. "raise", the default,
+            raises `ValueError`. The other two use the nearest valid matrix, and "warn" also gives a
+            `RuntimeWarning`.
         tol : float, optional
-            The largest distance from a valid matrix that counts as rounding. By default it is
-            judged from the matrix's dtype and variances.
-        method : {None, "cholesky", "eigh", "svd"}
-            The factor of the covariance. The default is the standard deviations times the symmetric
-            square root of the correlations. "cholesky" is the quickest to compute. "eigh" and "svd"
-            both give principal components, largest first, which suit a `Sobol` best.
-        precision : array of shape (..., d, d)
-            The inverse of the covariance. It must be positive definite.
-        factor : array of shape (..., d, k)
-            Gives `mean + factor @ z` for the next k normals.
-        dtype : float64 (the default), float32, float16 or bfloat16
-        out : array, optional
-            The array to fill. It sets the defaults of `size` and `dtype`.
+            The largest distance from a valid matrix that counts as rounding error. By default it is
+            chosen from the matrix's dtype and variances.
+        method : {None, "cholesky", "eigh", "svd"}, optional
+            How the covariance is factored. All give the same distribution, but different values.
+            The default is the standard deviations times the symmetric square root of the
+            correlation matrix. "cholesky" is the fastest to compute. "eigh" and "svd" both give the
+            principal components, largest first, which is the best choice for a `Sobol` sequence.
+        precision : array_like of shape (..., d, d), optional
+            The inverse of the covariance matrix. It must be positive definite.
+        factor : array_like of shape (..., d, k), optional
+            A factor of the covariance. Each vector is `mean + factor @ z`, for `k` standard normal
+            samples `z`.
+        {real_dtype}
+        {out}
 
         Returns
         -------
-        array of shape (*size, d)
+        samples : array of shape (*size, d)
+            `out`, if it is given. Otherwise a new CuPy array on a GPU, or a NumPy array on the CPU.
+
+        Raises
+        ------
+        ValueError
+            If the shapes do not match, the mean or the matrix is not finite or is too large for
+            `dtype`, the matrix is not valid, or another argument has an invalid value.
+        {draw_errors}
+            Also if no matrix or more than one is given, or `method` is given with `factor`.
+
+        Notes
+        -----
+        On a `Sobol` sequence, each vector uses one point. The sequence must have as many dimensions
+        as the matrix has columns, `size` can have only one axis, and there can be no batch axes.
 
         Examples
         --------
-        >>> gpugauss.default_rng(42).multivariate_normal([0, 0], [[1, 1], [1, 4]], 5).shape
-        (5, 2)
+        >>> rng = gpugauss.default_rng(42)
+        >>> rng.multivariate_normal([0, 10], [[1, 1], [1, 4]], size=3).round(2)
+        array([[ 0.88, 10.54],
+               [-0.44, 10.95],
+               [ 1.02, 13.54]])
+
+        Draw 100 vectors from each of three distributions:
+
+        >>> covs = [np.eye(2), 4 * np.eye(2), 9 * np.eye(2)]
+        >>> rng.multivariate_normal([0, 0], covs, size=(100, 3)).shape
+        (100, 3, 2)
+
+        With a factor of one column, the two coordinates are perfectly correlated:
+
         >>> gpugauss.default_rng(42).multivariate_normal([0, 0], factor=[[1], [2]]).round(4)
         array([0.8968, 1.7936])
-        >>> covs = [np.eye(2), 4 * np.eye(2), 9 * np.eye(2)]
-        >>> gpugauss.default_rng(42).multivariate_normal([0, 0], covs, (100, 3)).shape
-        (100, 3, 2)
         """
         if (cov is not None) + (precision is not None) + (factor is not None) != 1:
             raise TypeError("give exactly one of cov, precision and factor")

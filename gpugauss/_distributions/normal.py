@@ -17,6 +17,7 @@ from gpugauss._distributions.base import (
 )
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss.typing import (
     Array,
     Dtype,
@@ -78,6 +79,7 @@ def signed(dtype: object) -> Distribution:
     return Distribution(method, chosen, _SIGNED_AFFINE, names, (finite("alpha"), *rules))
 
 
+@documented
 class NormalDraws(Draws, Generic[Real, Complex]):
     # fmt: off
     @overload
@@ -102,15 +104,46 @@ class NormalDraws(Draws, Generic[Real, Complex]):
         method: MethodName = "box-muller",
         terms: int | None = None,
     ) -> Any:
-        """Draw normals with mean 0 and variance 1.
+        """Draw samples from the normal distribution with mean 0 and standard deviation 1.
 
-        `dtype` is float64 (the default), float32, float16, bfloat16, complex128 or complex64.
-        `out` is filled in C order of its index, whatever its strides, and returned; it sets the
-        defaults of `size` and `dtype`. `method` is "box-muller", "inverse-cdf" or "clt", the last
-        a sum of `terms` uniforms (12 by default), which is only near normal.
+        Parameters
+        ----------
+        {size}
+        {dtype}
+        {out}
+        {method}
 
-        >>> round(gpugauss.default_rng(42).standard_normal(), 6)
+        Returns
+        -------
+        {samples}
+            A `BatchGenerator` always returns an array, of shape `(len(seeds), *size)`.
+
+        Raises
+        ------
+        ValueError
+            If `size`, `method` or `terms` is invalid, or `out` is read-only or has the wrong shape
+            or device.
+        {draw_errors}
+
+        Notes
+        -----
+        With "box-muller", float64 samples are a different sequence from float32 samples, not more
+        precise versions of them. The values also differ from NumPy's for the same seed.
+
+        Examples
+        --------
+        >>> rng = gpugauss.default_rng(42)
+        >>> round(rng.standard_normal(), 6)
         0.896807
+        >>> rng.standard_normal((2, 3), dtype="float32").round(3)
+        array([[ 0.316,  0.859,  1.406],
+               [ 0.063, -1.565,  0.84 ]], dtype=float32)
+
+        Fill an existing array:
+
+        >>> x = np.empty(3)
+        >>> rng.standard_normal(out=x) is x
+        True
         """
         return self._drawer.draw(standard, (), size, dtype, out, (method, terms))
 
@@ -143,11 +176,47 @@ class NormalDraws(Draws, Generic[Real, Complex]):
         method: MethodName = "box-muller",
         terms: int | None = None,
     ) -> Any:
-        """Draw loc + scale * z, for the z that `standard_normal` would give.
+        """Draw samples from a normal (Gaussian) distribution.
 
-        `loc` and `scale` broadcast as in NumPy, and `loc` may be `out` itself.
+        The result is `loc + scale * z`, where `z` is what `standard_normal` would draw. `loc` and
+        `scale` broadcast as in NumPy.
 
-        >>> gpugauss.default_rng(42).normal([0, 100], 2, size=(3, 2)).shape
-        (3, 2)
+        Parameters
+        ----------
+        {loc_scale}
+        {size}
+        {dtype}
+        {out}
+        {method}
+
+        Returns
+        -------
+        {samples}
+            A `BatchGenerator` always returns an array, of shape `(len(seeds), *size)`.
+
+        Raises
+        ------
+        ValueError
+            If `scale` is negative or NaN, a parameter is too large for `dtype`, or the shapes do
+            not broadcast. Also if `size`, `method`, `terms` or `out` is invalid.
+        {draw_errors}
+
+        Notes
+        -----
+        {device_parameters}
+
+        Examples
+        --------
+        >>> rng = gpugauss.default_rng(42)
+        >>> rng.normal(loc=[0, 100], scale=2, size=(3, 2)).round(2)
+        array([[  1.79, 100.08],
+               [ -1.26, 101.32],
+               [  1.23, 103.33]])
+
+        Pass one array as both `loc` and `out` to add noise to it in place:
+
+        >>> x = np.array([10.0, 20.0, 30.0])
+        >>> rng.normal(x, 0.1, out=x).round(2)
+        array([10.07, 19.97, 30.  ])
         """
         return self._drawer.draw(shifted, (loc, scale), size, dtype, out, (method, terms))

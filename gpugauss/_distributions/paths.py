@@ -19,6 +19,7 @@ from gpugauss._distributions.base import (
 from gpugauss._distributions.recent import Recent
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes, dynamo
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference import _bridge, _paths
@@ -127,6 +128,7 @@ def paths(dtype: object, normals: int, method: str, shape: Shape) -> Distributio
     )
 
 
+@documented
 class PathDraws(Draws):
     # fmt: off
     @overload
@@ -149,39 +151,59 @@ class PathDraws(Draws):
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw Brownian motion at the given times, or several correlated motions.
+        """Draw paths of Brownian motion at the given times.
 
-        A path takes one normal for each motion and each time after 0. On a `Sobol`, each path uses
-        one point, so the sequence must have exactly that many dimensions.
+        Each path is one standard Brownian motion, or `k` correlated ones if `cov` is given. Every
+        motion starts from 0 at time 0.
 
         Parameters
         ----------
-        times : vector
-            Increasing times, spaced in any way. The first may be 0, where every motion is 0.
-            There can be at most 2^21 of them, divided by the number of motions.
+        times : array_like of one axis
+            Increasing times, which must not be negative and need not be evenly spaced. The first
+            may be 0. There can be at most 2^21 of them, divided by the number of motions.
         size : int or tuple of ints, optional
-            The number of paths, or the shape of an array of them. A `Sobol` takes only one axis.
-        cov : array of shape (k, k), optional
-            The covariance of k motions over one unit of time, for k up to 1,024. It may be
-            singular. By default there is one standard motion.
-        construction : {"bridge", "pca"}
-            How normals become a path. Both give the same distribution. "bridge" draws the last time
-            first and then bisects. "pca" uses principal components, which is slower but usually
-            more accurate with Sobol points. It takes at most 1,024 times after 0.
-        dtype : float64 (the default), float32, float16 or bfloat16
-        out : array, optional
-            The array to fill. It sets the defaults of `size` and `dtype`.
+            The number of paths, or the shape of an array of paths. The default comes from `out`, or
+            else one path is drawn.
+        cov : array_like of shape (k, k), optional
+            The covariance of `k` motions over one unit of time, for `k` up to 1,024. It may be
+            singular.
+        construction : {"bridge", "pca"}, optional
+            How a path is built from normal samples. Both give the same distribution. "bridge", the
+            default, draws the last time first and then bisects. "pca" uses principal components. It
+            is slower but often more accurate with Sobol points, and allows at most 1,024 times
+            after 0.
+        {real_dtype}
+        {out}
 
         Returns
         -------
-        array of shape (*size, len(times)), or (*size, k, len(times)) if `cov` is given
+        paths : array
+            The shape is `(*size, len(times))`, or `(*size, k, len(times))` if `cov` is given. It is
+            `out` if that is given, and otherwise a new array on the generator's device.
+
+        Raises
+        ------
+        ValueError
+            If the times are not finite, are negative, do not increase or are too many, `cov` is not
+            a valid covariance, or another argument has an invalid value.
+        {draw_errors}
+
+        Notes
+        -----
+        A path uses one normal sample for each motion and each time after 0. On a `Sobol` sequence,
+        each path uses one point, so the sequence must have exactly that many dimensions, and `size`
+        can have only one axis.
 
         Examples
         --------
-        >>> gpugauss.default_rng(42).brownian_paths([0.25, 0.5, 2], 5).shape
-        (5, 3)
+        >>> gpugauss.default_rng(42).brownian_paths([0, 0.5, 1], size=2).round(3)
+        array([[ 0.   ,  0.468,  0.897],
+               [ 0.   ,  0.015, -0.632]])
+
+        Two correlated motions at three times after 0 need six Sobol dimensions:
+
         >>> cov = [[1, 0.5], [0.5, 2]]
-        >>> gpugauss.Sobol(2 * 3, 42).brownian_paths([0, 0.25, 0.5, 2], 1024, cov=cov).shape
+        >>> gpugauss.Sobol(6, seed=42).brownian_paths([0, 0.25, 0.5, 2], 1024, cov=cov).shape
         (1024, 2, 4)
         """
         require_choice(construction, "construction", _CONSTRUCTIONS)

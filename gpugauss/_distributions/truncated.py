@@ -11,6 +11,7 @@ from gpugauss._distributions import base
 from gpugauss._distributions.base import CudaStruct, Distribution, Draws, Rule, Transform
 from gpugauss._sequence.methods import RAW
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss.reference._rounding import rounded_down, rounded_up
 from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
 
@@ -53,6 +54,7 @@ def truncated(dtype: object) -> Distribution:
     return Distribution(RAW, chosen, transform, names, rules, exact=bounds)
 
 
+@documented
 class TruncatedDraws(Draws):
     # fmt: off
     @overload
@@ -79,9 +81,47 @@ class TruncatedDraws(Draws):
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw `normal(loc, scale)` conditioned on lying in [low, high], by its quantile function.
+        """Draw samples from a normal distribution that is truncated to [low, high].
 
-        The bounds are in the data's units, not in sigmas. All four parameters broadcast.
+        Each sample comes from the quantile function, with no rejection, so the interval may be very
+        narrow or far out in a tail. All four parameters broadcast as in NumPy.
+
+        Parameters
+        ----------
+        loc : float or array_like, optional
+            The mean of the distribution before truncation. The default is 0.
+        scale : float or array_like, optional
+            The standard deviation before truncation, which must not be negative. The default is 1.
+        {size}
+        low, high : float or array_like, optional
+            The bounds, in the units of the samples. (SciPy's `truncnorm` counts standard deviations
+            instead.) A sample may equal a bound. The defaults are minus and plus infinity.
+        {real_dtype}
+        {out}
+
+        Returns
+        -------
+        {samples}
+
+        Raises
+        ------
+        ValueError
+            If `low` is not below `high`, no value of `dtype` lies between them, `scale` is
+            negative, `loc` or `scale` is not finite or is too large for `dtype`, or the shapes do
+            not broadcast. Also if `size` or `out` is invalid.
+        {draw_errors}
+
+        Notes
+        -----
+        {device_parameters}
+
+        Examples
+        --------
+        >>> rng = gpugauss.default_rng(42)
+        >>> rng.truncated_normal(0, 0.02, size=3, low=-0.04, high=0.04).round(4)
+        array([ 0.0083, -0.0378,  0.0078])
+
+        A sample that is at least 1,000 standard deviations above the mean:
 
         >>> round(gpugauss.default_rng(42).truncated_normal(low=1000), 6)
         1000.001104

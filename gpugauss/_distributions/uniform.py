@@ -18,6 +18,7 @@ from gpugauss._distributions.base import (
 )
 from gpugauss._sequence.methods import LEADING_UNIFORM, RAW, UNIFORM
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss.reference._rounding import uniform_ends
 from gpugauss.typing import Array, Number, Out, Parameter, RealDtype, SharedArray, Size
 
@@ -69,6 +70,7 @@ def interval(dtype: object) -> Distribution:
     return Distribution(UNIFORM[working], chosen, transform, names, rules, exact=names)
 
 
+@documented
 class UniformDraws(Draws):
     # fmt: off
     @overload
@@ -81,9 +83,32 @@ class UniformDraws(Draws):
     def random(
         self, size: Size | None = None, dtype: RealDtype = None, out: SharedArray | None = None
     ) -> Any:
-        """Draw uniforms in [0, 1), in float64 or float32: NumPy's, for `PCG64DXSM(seed)`.
+        """Draw samples from the uniform distribution on [0, 1).
 
+        From a new generator, the values are exactly those of `random` on
+        `numpy.random.Generator(numpy.random.PCG64DXSM(seed))`.
+
+        Parameters
+        ----------
+        {size}
+        {uniform_dtype}
+        {out}
+
+        Returns
+        -------
+        {samples}
+
+        Raises
+        ------
+        ValueError
+            If `size` is invalid, or `out` is read-only or has the wrong shape or device.
+        {draw_errors}
+
+        Examples
+        --------
         >>> gpugauss.default_rng(42).random()
+        0.6684007764691958
+        >>> np.random.Generator(np.random.PCG64DXSM(42)).random()
         0.6684007764691958
         """
         return self._drawer.draw(unit, (), size, dtype, out)
@@ -108,10 +133,38 @@ class UniformDraws(Draws):
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
-        """Draw uniforms in [low, high), in any real dtype. The bounds broadcast.
+        """Draw samples from the uniform distribution on [low, high).
 
-        >>> round(gpugauss.default_rng(42).uniform(-1, 1), 6)
-        0.336802
+        Unlike in NumPy, rounding never makes a sample equal to `high`. If the two bounds are equal,
+        every sample is that number. The bounds broadcast as in NumPy.
+
+        Parameters
+        ----------
+        low : float or array_like, optional
+            The lower bound, which is included. The default is 0.
+        high : float or array_like, optional
+            The upper bound, which is excluded. The default is 1.
+        {size}
+        {real_dtype}
+        {out}
+
+        Returns
+        -------
+        {samples}
+
+        Raises
+        ------
+        ValueError
+            If `low` is above `high`, no value of `dtype` lies in the interval, a bound is too large
+            for `dtype`, or the shapes do not broadcast. Also if `size` or `out` is invalid.
+        OverflowError
+            If `high - low` is not finite.
+        {draw_errors}
+
+        Examples
+        --------
+        >>> gpugauss.default_rng(42).uniform(-1, 1, size=3).round(4)
+        array([ 0.3368, -0.9864,  0.316 ])
         """
         return self._drawer.draw(interval, (low, high), size, dtype, out)
 
@@ -120,8 +173,29 @@ class UniformDraws(Draws):
     @overload
     def random_raw(self, size: Size) -> Array: ...
     def random_raw(self, size: Size | None = None) -> Any:
-        """Draw the stream's 64-bit words: those of `numpy.random.PCG64DXSM(seed)`.
+        """Draw the next 64-bit words of the stream, as unsigned integers.
 
+        The stream is that of `numpy.random.PCG64DXSM(seed).random_raw`.
+
+        Parameters
+        ----------
+        size : int or tuple of ints, optional
+            The shape of the result. By default, one word is drawn.
+
+        Returns
+        -------
+        words : array of uint64, or int
+            A CuPy array on a GPU, or a NumPy array on the CPU. With no `size`, a Python integer.
+
+        Raises
+        ------
+        ValueError
+            If `size` is negative or too large.
+        TypeError
+            If `size` is not an integer or a sequence of integers.
+
+        Examples
+        --------
         >>> hex(gpugauss.default_rng(42).random_raw())
         '0xab1c50338e63481d'
         """

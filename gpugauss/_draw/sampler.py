@@ -14,8 +14,10 @@ class Sampler:
 
     @property
     def device(self) -> str:
-        """Where the samples are made: "cpu" or "cuda:N".
+        """The device that computes the samples: "cpu" or "cuda:N".
 
+        Examples
+        --------
         >>> gpugauss.default_rng(device="cpu").device
         'cpu'
         """

@@ -1,1 +1,1 @@
-"""Home of `gpugauss.Report` and `gpugauss.Result`, whose pickles name it."""
+"""`gpugauss.Report` and `gpugauss.Result`. Saved pickles refer to this package by name."""

@@ -11,8 +11,24 @@ THRESHOLD = FALSE_ALARM_RATE / 20
 
 @dataclass(frozen=True)
 class Result:
-    """One row of a `Report`. A test with no p-value passes if `observed` is at most `expected`.
+    """The result of one statistical test in a `Report`.
 
+    Attributes
+    ----------
+    name : str
+        The name of the test.
+    observed : float
+        The statistic or count that was measured.
+    expected : float
+        Its typical value for correct samples. If `is_limit` is true, only values above this one
+        count against the samples.
+    p_value : float or None
+        The test's p-value, or None for a test that only compares `observed` with a limit.
+    is_limit : bool
+        Whether the test is one-sided, so that only too large a value fails.
+
+    Examples
+    --------
     >>> gpugauss.check([0.3, -1.2, np.nan])["non-finite"]
     Result(name='non-finite', observed=1, expected=0, p_value=None, is_limit=True)
     """
@@ -27,6 +43,11 @@ class Result:
     def passed(self) -> bool:
         """Whether the samples passed this test.
 
+        They pass if the p-value is at least 5e-5. If there is no p-value, they pass if `observed`
+        is at most `expected`.
+
+        Examples
+        --------
         >>> gpugauss.check([0.3, -1.2, np.nan])["non-finite"].passed
         False
         """
@@ -50,13 +71,32 @@ def _cells(result: Result) -> tuple[str, ...]:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `check` found. It prints as a table, and is true if it passed.
+    """The results of `check`.
 
-    It is indexed by the names of its tests, and iterates over their results.
+    A report prints as a table, and `bool(report)` says whether it passed. `report[name]` is the
+    `Result` of one test, and iterating over a report gives all of them.
 
+    Attributes
+    ----------
+    samples : int
+        The number of samples that were tested.
+    law : str
+        The distribution that they were tested against.
+    rounding : str
+        The rounding that the tests allowed for, which is usually the name of the dtype.
+    results : tuple of Result
+        The result of each test.
+    notes : tuple of str
+        Remarks that help to interpret the results.
+
+    Examples
+    --------
     >>> report = gpugauss.check(gpugauss.default_rng(1).lazy_normal(size=10**6))
-    >>> report.passed, report.samples, report["past 4 sigma"].p_value > 0.001
-    (True, 1000000, True)
+    >>> report.passed, report.samples, report.rounding
+    (True, 1000000, 'float64')
+    >>> past = report["past 4 sigma"]
+    >>> past.observed, round(past.expected, 1)
+    (79, 63.3)
     """
 
     samples: int
@@ -67,8 +107,10 @@ class Report:
 
     @property
     def failures(self) -> list[str]:
-        """The names of the tests that failed.
+        """The names of the tests that failed, as a list.
 
+        Examples
+        --------
         >>> gpugauss.check([0.3, -1.2, np.nan]).failures
         ['non-finite']
         """
@@ -76,16 +118,26 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """The verdict. Right samples fail at most once in 1,000 checks.
+        """Whether the samples passed every test. The false-positive rate is at most 0.001.
 
+        Examples
+        --------
         >>> gpugauss.check(np.linspace(-1, 1, 1000)).passed
         False
         """
         return not self.failures
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the report as plain values, ready for `json.dumps`.
+        """Return the report as a dict that can be saved as JSON.
 
+        Returns
+        -------
+        report : dict
+            It has the keys "passed", "samples", "law", "rounding", "notes", "threshold" (the
+            smallest p-value that passes) and "tests" (a list with a dict for each `Result`).
+
+        Examples
+        --------
         >>> gpugauss.check([0.3, -1.2, 0.8]).to_dict()["tests"][0]["name"]
         'Kolmogorov-Smirnov'
         """

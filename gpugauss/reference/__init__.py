@@ -1,10 +1,14 @@
-"""The stream's definition in NumPy: from 64-bit words to samples.
+"""NumPy functions that define how random 64-bit words become samples.
 
-The CPU runs these functions where Numba is missing, and the tests hold all tuned code to them.
+Use them to check a result, or to reproduce one without a generator. The CPU runs these functions
+if Numba is not installed, and the tests compare all the optimized code with them.
 
->>> import numpy as np
->>> from gpugauss import reference
->>> reference.box_muller64(np.random.PCG64DXSM(42).random_raw(2)).round(6)
+Examples
+--------
+>>> words = np.random.PCG64DXSM(42).random_raw(2)
+>>> gpugauss.reference.box_muller64(words).round(6)
+array([0.896807, 0.038368])
+>>> gpugauss.default_rng(42).standard_normal(2).round(6)
 array([0.896807, 0.038368])
 """
 

@@ -1,4 +1,4 @@
-"""From standard samples to the distributions that users ask for, in the samples' own precision.
+"""Transforming standard samples to other distributions, in the precision of the samples.
 
 Parameters broadcast against the samples.
 """
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._rounding import uniform_ends
 
@@ -16,10 +17,24 @@ from gpugauss.reference._rounding import uniform_ends
 ORDERED_SUM_LIMIT = 16
 
 
+@documented
 def normal(z: HostArray, loc: ArrayLike, scale: ArrayLike) -> HostArray:
-    """Return loc + scale * z.
+    """Shift and scale standard normal samples.
 
-    >>> normal(np.array([-1.0, 1.0]), 10, 2)
+    Parameters
+    ----------
+    {z}
+    loc, scale : float or array_like
+        The mean and the standard deviation. They must broadcast to the shape of `z`.
+
+    Returns
+    -------
+    samples : ndarray
+        `loc + scale * z`, in the dtype of `z`.
+
+    Examples
+    --------
+    >>> gpugauss.reference.normal(np.array([-1.0, 1.0]), 10, 2)
     array([ 8., 12.])
     """
     x: HostArray = z * np.asarray(scale, z.dtype)
@@ -27,20 +42,57 @@ def normal(z: HostArray, loc: ArrayLike, scale: ArrayLike) -> HostArray:
     return x
 
 
+@documented
 def lognormal(z: HostArray, mean: ArrayLike, sigma: ArrayLike) -> HostArray:
-    """Return exp(mean + sigma * z).
+    """Transform standard normal samples to a log-normal distribution.
 
-    >>> lognormal(np.array([0.0]), 0, 1)
-    array([1.])
+    Parameters
+    ----------
+    {z}
+    mean, sigma : float or array_like
+        The mean and the standard deviation of the underlying normal distribution. They must
+        broadcast to the shape of `z`.
+
+    Returns
+    -------
+    samples : ndarray
+        `exp(mean + sigma * z)`, in the dtype of `z`.
+
+    Examples
+    --------
+    >>> gpugauss.reference.lognormal(np.array([0.0, 1.0]), 0, 1).round(4)
+    array([1.    , 2.7183])
     """
     x: HostArray = np.exp(normal(z, mean, sigma))
     return x
 
 
+@documented
 def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayLike) -> HostArray:
-    """Return real + i imag + scale * (z0 + i z1) / sqrt(2), for the pairs on z's last axis.
+    """Transform pairs of standard normal samples to complex normal samples.
 
-    >>> complex_normal(np.array([[1.0, -1.0]]), 0, 0, 2**0.5).round(6)
+    Parameters
+    ----------
+    {z}
+        Its last axis must have length 2.
+    real, imag : float or array_like
+        The real and imaginary parts of the mean.
+    scale : float or array_like
+        The standard deviation. Each part gets half of the variance.
+
+    Returns
+    -------
+    samples : ndarray of shape z.shape[:-1]
+        `real + 1j * imag + scale * (z[..., 0] + 1j * z[..., 1]) / sqrt(2)`.
+
+    Raises
+    ------
+    ValueError
+        If the last axis of `z` does not have length 2.
+
+    Examples
+    --------
+    >>> gpugauss.reference.complex_normal(np.array([[1.0, -1.0]]), 0, 0, 2**0.5).round(6)
     array([1.-1.j])
     """
     if z.shape[-1:] != (2,):
@@ -53,10 +105,27 @@ def complex_normal(z: HostArray, real: ArrayLike, imag: ArrayLike, scale: ArrayL
     return x
 
 
+@documented
 def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None) -> HostArray:
-    """Return low + (high - low) * u, kept to values of `dtype` (by default u's) in [low, high).
+    """Transform uniform samples from [0, 1) to [low, high).
 
-    >>> uniform(np.array([0.25]), 2, 6)
+    Parameters
+    ----------
+    u : ndarray of float64 or float32
+        Samples in [0, 1). The arithmetic is done in this array's dtype.
+    low, high : float or array_like
+        The bounds. They must broadcast to the shape of `u`.
+    dtype : dtype, optional
+        The dtype of the result. The default is that of `u`.
+
+    Returns
+    -------
+    samples : ndarray
+        `low + (high - low) * u`, clamped to the values of `dtype` that lie in [low, high).
+
+    Examples
+    --------
+    >>> gpugauss.reference.uniform(np.array([0.25]), 2, 6)
     array([3.])
     """
     chosen = dtypes.named(u.dtype if dtype is None else dtype)
@@ -68,12 +137,33 @@ def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None)
     return x.astype(chosen, copy=False)
 
 
+@documented
 def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> HostArray:
-    """Return mean + factor @ z, for the vectors on z's last axis.
+    """Transform vectors of standard normal samples to a multivariate normal distribution.
 
-    Means of shape `(..., d)` and factors of shape `(..., d, k)` broadcast to z's other axes.
+    Parameters
+    ----------
+    {z}
+        Its shape is `(..., k)`.
+    mean : array_like of shape (..., d)
+        The mean. Its leading axes must broadcast to those of `z`.
+    factor : array_like of shape (..., d, k)
+        A factor of the covariance. Its leading axes must broadcast to those of `z`.
 
-    >>> multivariate_normal(np.array([[1.0, 1.0]]), [0, 10], [[1, 0], [1, 2]])
+    Returns
+    -------
+    samples : ndarray of shape (..., d)
+        `mean + factor @ v` for each vector `v` on the last axis of `z`.
+
+    Raises
+    ------
+    ValueError
+        If the shapes do not match.
+
+    Examples
+    --------
+    >>> z = np.array([[1.0, 1.0]])
+    >>> gpugauss.reference.multivariate_normal(z, [0, 10], [[1, 0], [1, 2]])
     array([[ 1., 13.]])
     """
     mean, factor = np.asarray(mean, z.dtype), np.asarray(factor, z.dtype)

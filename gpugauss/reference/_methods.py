@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpugauss._util import dtypes, forks
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import UINT64, HostArray
 
 Words = NDArray[np.uint64]
@@ -35,19 +36,51 @@ def _pairs(radius: HostArray, cosine: HostArray, sine: HostArray) -> HostArray:
     return samples
 
 
+@documented
 def uniform64(words: Words) -> HostArray:
-    """Return (w >> 11) / 2^53 for each word, as NumPy does.
+    """Turn each word into one float64 uniform sample in [0, 1), as NumPy does.
 
-    >>> uniform64(np.array([2**63], np.uint64))
+    Parameters
+    ----------
+    {words}
+
+    Returns
+    -------
+    samples : ndarray of float64
+        `(w >> 11) / 2**53` for each word `w`.
+
+    Raises
+    ------
+    {words_error}
+
+    Examples
+    --------
+    >>> gpugauss.reference.uniform64(np.array([2**63], np.uint64))
     array([0.5])
     """
     return (checked(words) >> 11).view(np.int64) * 2.0**-53
 
 
+@documented
 def uniform32(words: Words) -> HostArray:
-    """Return (h >> 8) / 2^24 for each word's low half, then its high half, as NumPy does.
+    """Turn each word into two float32 uniform samples in [0, 1), as NumPy does.
 
-    >>> uniform32(np.array([2**63], np.uint64))
+    Parameters
+    ----------
+    {words}
+
+    Returns
+    -------
+    samples : ndarray of float32
+        `(h >> 8) / 2**24` for the low 32 bits `h` of each word, and then for its high 32 bits.
+
+    Raises
+    ------
+    {words_error}
+
+    Examples
+    --------
+    >>> gpugauss.reference.uniform32(np.array([2**63], np.uint64))
     array([0. , 0.5], dtype=float32)
     """
     u = (checked(words).view(np.uint32) >> 8).view(np.int32).astype(np.float32)
@@ -55,12 +88,33 @@ def uniform32(words: Words) -> HostArray:
     return u
 
 
+@documented
 def box_muller32(words: Words) -> HostArray:
-    """Return two float32 normals a word: sqrt(-2 ln u) times cos 2 pi t, then sin 2 pi t.
+    """Turn each word into two float32 standard normal samples, by the Box–Muller transform.
 
-    u = ((w >> 23) + 1/2) / 2^41 and t = ((w mod 2^23) + 1/2) / 2^23.
+    A word `w` gives `u = ((w >> 23) + 0.5) / 2**41` and `t = (w % 2**23 + 0.5) / 2**23`. The two
+    samples are `r * cos(2 * pi * t)` and `r * sin(2 * pi * t)`, where `r = sqrt(-2 * log(u))`.
 
-    >>> round(float(box_muller32(np.array([0], np.uint64))[0]), 2)
+    Parameters
+    ----------
+    {words}
+
+    Returns
+    -------
+    samples : ndarray of float32
+        Twice as many samples as there are words.
+
+    Raises
+    ------
+    {words_error}
+    ValueError
+        If `words` does not have exactly one axis.
+
+    Examples
+    --------
+    The word 0 gives the largest possible sample:
+
+    >>> round(float(gpugauss.reference.box_muller32(np.array([0], np.uint64))[0]), 2)
     7.63
     """
     u = (checked(words, 1) >> 23).view(np.int64).astype(np.float64)  # exact, even near 1
@@ -78,11 +132,34 @@ def box_muller32(words: Words) -> HostArray:
     return _pairs(radius, np.cos(angle), np.sin(angle, out=angle))
 
 
+@documented
 def box_muller64(words: Words) -> HostArray:
-    """Return two float64 normals for two words: u = (w0 + 1/2) / 2^64, t = (w1 + 1/2) / 2^64.
+    """Turn each pair of words into two float64 standard normal samples, by Box–Muller.
 
-    >>> round(float(box_muller64(np.array([0, 0], np.uint64))[0]), 2)
-    9.49
+    Words `w0` and `w1` give `u = (w0 + 0.5) / 2**64` and `t = (w1 + 0.5) / 2**64`. The two samples
+    are `r * cos(2 * pi * t)` and `r * sin(2 * pi * t)`, where `r = sqrt(-2 * log(u))`.
+
+    Parameters
+    ----------
+    {words}
+
+    Returns
+    -------
+    samples : ndarray of float64
+        As many samples as there are words.
+
+    Raises
+    ------
+    {words_error}
+    ValueError
+        If `words` is not a vector of even length.
+
+    Examples
+    --------
+    Two zeros give the largest possible sample:
+
+    >>> gpugauss.reference.box_muller64(np.array([0, 0], np.uint64)).round(2)
+    array([9.49, 0.  ])
     """
     u = open_unit(checked(words, 2)[0::2])
     near_one = np.flatnonzero(u > 1 - 2.0**-7)  # where rounding u would show in a small radius
@@ -104,10 +181,26 @@ def box_muller64(words: Words) -> HostArray:
     return _pairs(radius, cosine, tangent)
 
 
+@documented
 def inverse_cdf(words: Words) -> HostArray:
-    """Return one float64 normal a word: the quantile at (w + 1/2) / 2^64.
+    """Turn each word into one float64 standard normal sample, by the quantile function.
 
-    >>> inverse_cdf(np.array([0, 2**64 - 1], np.uint64)).round(2)
+    Parameters
+    ----------
+    {words}
+
+    Returns
+    -------
+    samples : ndarray of float64
+        The normal quantile at `(w + 0.5) / 2**64` for each word `w`.
+
+    Raises
+    ------
+    {words_error}
+
+    Examples
+    --------
+    >>> gpugauss.reference.inverse_cdf(np.array([0, 2**64 - 1], np.uint64)).round(2)
     array([-9.16,  9.16])
     """
     # Fold onto the lower half, where probabilities keep their digits.
@@ -117,12 +210,34 @@ def inverse_cdf(words: Words) -> HostArray:
     return np.copysign(samples, ~words.view(np.int64), out=samples)
 
 
+@documented
 def clt(words: Words, terms: int = 12) -> HostArray:
-    """Return one float64 sample for ceil(terms / 2) words: (sum of uniforms - n/2) / sqrt(n/12).
+    """Turn words into approximately normal samples, by adding up uniform numbers.
 
-    The n uniforms are (h + 1/2) / 2^32 for the words' first n halves, low half first.
+    Each sample uses `ceil(terms / 2)` words. Their first `terms` 32-bit halves `h`, low half first,
+    give the uniform numbers `u = (h + 0.5) / 2**32`.
 
-    >>> clt(np.zeros(6, np.uint64)).round(6)
+    Parameters
+    ----------
+    {words}
+    terms : int, optional
+        The number of uniform numbers in each sample. The default is 12.
+
+    Returns
+    -------
+    samples : ndarray of float64
+        `(sum(u) - terms / 2) / sqrt(terms / 12)` for each group of words.
+
+    Raises
+    ------
+    {words_error}
+    ValueError
+        If `terms` is less than 1, or `words` is not a vector whose length is a multiple of
+        `ceil(terms / 2)`.
+
+    Examples
+    --------
+    >>> gpugauss.reference.clt(np.zeros(6, np.uint64)).round(6)
     array([-6.])
     """
     if (terms := dtypes.integer(terms, "terms")) < 1:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpugauss._util import dtypes, forks
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import Dtype, HostArray
 from gpugauss.reference._methods import Words, checked, open_unit
 from gpugauss.reference._rounding import rounded_down, rounded_up
@@ -94,6 +95,7 @@ def _narrow(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostA
     return t
 
 
+@documented
 @np.errstate(over="ignore", invalid="ignore")  # Infinite bounds are ordinary here.
 def truncated_normal(
     words: Words,
@@ -103,9 +105,34 @@ def truncated_normal(
     high: ArrayLike,
     dtype: DTypeLike = np.float64,
 ) -> HostArray:
-    """Return a sample in [low, high] for each word. Bounds are in the data's units.
+    """Turn each word into one sample of a normal distribution that is truncated to [low, high].
 
-    >>> truncated_normal(np.array([2**63], np.uint64), 0, 1, 0, np.inf).round(4)
+    Parameters
+    ----------
+    {words}
+    loc, scale : float or array_like
+        The mean and the standard deviation before truncation.
+    low, high : float or array_like
+        The bounds, in the units of the samples. They may be infinite.
+    dtype : dtype, optional
+        The dtype of the result. The default is float64.
+
+    Returns
+    -------
+    samples : ndarray
+        The distribution's quantile at `(w + 0.5) / 2**64` for each word `w`, clamped to the values
+        of `dtype` that lie in [low, high].
+
+    Raises
+    ------
+    {words_error}
+
+    Examples
+    --------
+    The median of the positive half of the standard normal distribution:
+
+    >>> words = np.array([2**63], np.uint64)
+    >>> gpugauss.reference.truncated_normal(words, 0, 1, 0, np.inf).round(4)
     array([0.6745])
     """
     words, dtype = checked(words), dtypes.named(dtype)

@@ -1,13 +1,20 @@
-"""PyTorch's samplers, with the same values on every device.
+"""Replacements for PyTorch's samplers that give the same values on every device, to rounding.
 
-With no `generator`, each call takes a key from PyTorch's default generators. So `manual_seed`,
-`fork_rng`, checkpointing and a DataLoader's workers treat these as they treat PyTorch's own.
-Importing this module changes nothing in PyTorch; `override` and `enable` do.
+Call the functions here directly, or use `override` to replace PyTorch's own samplers in code that
+you did not write. Importing this module changes nothing in PyTorch.
 
+Unless you pass a `generator`, each call is seeded from PyTorch's default generators. So
+`torch.manual_seed`, `fork_rng`, checkpointing and a DataLoader's workers work as they usually do.
+
+The generator is not cryptographic. Do not use this noise for differential privacy.
+
+Examples
+--------
 >>> import torch, gpugauss.torch as gt
 >>> _ = torch.manual_seed(0)
->>> gt.randn(2, 3).shape
-torch.Size([2, 3])
+>>> gt.randn(2, 3)
+tensor([[ 0.8328, -0.1237,  0.0740],
+        [ 0.2178, -0.2782, -0.4648]])
 """
 
 from gpugauss.torch._functions import (

@@ -1,10 +1,11 @@
-"""The public functions. Each fills real tensors at once, and else calls its custom operator."""
+"""The public functions. Each fills tensors directly, or calls a custom operator when traced."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
 
+from gpugauss._util.docstrings import documented
 from gpugauss._util.tensors import shares_memory
 from gpugauss.torch import _eager, _ops, _shards
 from gpugauss.torch._eager import AnyGenerator
@@ -75,6 +76,7 @@ def _fill(name: str, tensors: list[Any], given: tuple[float, ...], generator: An
         getattr(_ops, name)(real if name == "add_noise_" else real[0], key, *given)
 
 
+@documented
 def randn(
     *size: int | Sequence[int],
     generator: "AnyGenerator | None" = None,
@@ -83,11 +85,40 @@ def randn(
     requires_grad: bool = False,
     **options: Any,
 ) -> torch.Tensor:
-    """As `torch.randn`, with its options, such as `device`.
+    """Return a tensor of standard normal samples, like `torch.randn`.
 
-    `generator` may also be a list with a `torch.Generator` for each row, or one of gpugauss's.
+    Parameters
+    ----------
+    *size : ints, or one sequence of ints
+        The shape of the result.
+    {generator}
+    out : torch.Tensor, optional
+        A tensor to resize, fill and return.
+    dtype : torch.dtype, optional
+        float64, float32, float16, bfloat16 or a complex dtype. The default is the dtype of `out`,
+        or else PyTorch's default dtype.
+    {requires_grad}
+    **options : dict, optional
+        Other keyword arguments of `torch.empty`, such as `device` and `pin_memory`.
 
+    Returns
+    -------
+    samples : torch.Tensor
+        The samples, which are the same on every device, to rounding.
+
+    Raises
+    ------
+    ValueError
+        If there are several generators, and their number is not the length of the first axis.
+    {torch_errors}
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
+    >>> _ = torch.manual_seed(0)
+    >>> gt.randn(2, 3)
+    tensor([[ 0.8328, -0.1237,  0.0740],
+            [ 0.2178, -0.2782, -0.4648]])
     >>> gt.randn(2, dtype=torch.float64, generator=gpugauss.default_rng(42, device="cpu"))
     tensor([0.8968, 0.0384], dtype=torch.float64)
     """
@@ -114,6 +145,7 @@ def randn(
     return tensor.requires_grad_() if requires_grad else tensor
 
 
+@documented
 def randn_like(
     input: torch.Tensor,
     *,
@@ -121,11 +153,37 @@ def randn_like(
     requires_grad: bool = False,
     **options: Any,
 ) -> torch.Tensor:
-    """As `torch.randn_like`. The values are those of `randn(input.shape)`, whatever the strides.
+    """Return standard normal samples in a tensor like `input`, as `torch.randn_like` does.
 
+    The values are those of `randn` for the same shape and dtype, whatever the strides of `input`.
+
+    Parameters
+    ----------
+    input : torch.Tensor
+        The tensor whose shape, dtype, device and memory layout the result takes.
+    {generator}
+    {requires_grad}
+    **options : dict, optional
+        Other keyword arguments of `torch.empty_like`, such as `dtype` and `device`.
+
+    Returns
+    -------
+    samples : torch.Tensor
+        A new tensor.
+
+    Raises
+    ------
+    ValueError
+        If there are several generators, and their number is not the length of the first axis.
+    {torch_errors}
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
-    >>> gt.randn_like(torch.zeros(3, 2), dtype=torch.bfloat16).dtype
-    torch.bfloat16
+    >>> _ = torch.manual_seed(0)
+    >>> gt.randn_like(torch.zeros(2, 3))
+    tensor([[ 0.8328, -0.1237,  0.0740],
+            [ 0.2178, -0.2782, -0.4648]])
     """
     tensor = torch.empty_like(input, **options)
     if type(tensor) is torch.Tensor and tensor.is_contiguous() and not options.get("pin_memory"):
@@ -138,22 +196,47 @@ def randn_like(
     return tensor.requires_grad_() if requires_grad else tensor
 
 
+@documented
 def normal_(
     tensor: torch.Tensor,
     mean: float = 0.0,
     std: float = 1.0,
     generator: "AnyGenerator | None" = None,
 ) -> torch.Tensor:
-    """As `torch.nn.init.normal_`: fill a tensor, unseen by autograd, and return it.
+    """Fill a tensor with normal samples, like `torch.nn.init.normal_`.
 
+    Autograd does not record the write. If you need gradients for the mean or the standard
+    deviation, write `mean + std * randn(...)` instead.
+
+    Parameters
+    ----------
+    {tensor}
+    {mean_std}
+    {generator}
+
+    Returns
+    -------
+    tensor : torch.Tensor
+        The same tensor.
+
+    Raises
+    ------
+    ValueError
+        If `std` is negative or NaN, or `mean` or `std` requires grad or is too large for the dtype.
+    {torch_errors}
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
-    >>> gt.normal_(torch.nn.Linear(3, 2).weight, std=0.02).shape
-    torch.Size([2, 3])
+    >>> _ = torch.manual_seed(0)
+    >>> gt.normal_(torch.empty(3), mean=10, std=2)
+    tensor([11.6657,  9.7527, 10.1479])
     """
     _fill("normal_", [tensor], (_number(mean, "mean"), _number(std, "std")), generator)
     return tensor
 
 
+@documented
 def trunc_normal_(
     tensor: torch.Tensor,
     mean: float = 0.0,
@@ -162,31 +245,81 @@ def trunc_normal_(
     b: float = 2.0,
     generator: "AnyGenerator | None" = None,
 ) -> torch.Tensor:
-    """As `torch.nn.init.trunc_normal_`. The bounds `a` and `b` are in the data's units.
+    """Fill a tensor with truncated normal samples, like `torch.nn.init.trunc_normal_`.
 
+    Autograd does not record the write. The tensor must not be complex.
+
+    Parameters
+    ----------
+    {tensor}
+    {mean_std}
+    a, b : float, optional
+        The lower and upper bounds, in the units of the samples and not in standard deviations. The
+        defaults are -2 and 2.
+    {generator}
+
+    Returns
+    -------
+    tensor : torch.Tensor
+        The same tensor.
+
+    Raises
+    ------
+    ValueError
+        If `a` is not below `b`, no value of the dtype lies between them, `std` is negative, `mean`
+        or `std` is not finite, or a parameter requires grad.
+    {torch_errors}
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
-    >>> bool(gt.trunc_normal_(torch.empty(99), a=9, b=10).min() >= 9)
-    True
+    >>> _ = torch.manual_seed(0)
+    >>> gt.trunc_normal_(torch.empty(3), std=0.02, a=-0.04, b=0.04)
+    tensor([0.0101, 0.0334, 0.0205])
     """
     given = _number(mean, "mean"), _number(std, "std"), _number(a, "a"), _number(b, "b")
     _fill("trunc_normal_", [tensor], given, generator)
     return tensor
 
 
+@documented
 def add_noise_(
     tensors: Tensors, alpha: float = 1.0, generator: "AnyGenerator | None" = None
 ) -> Tensors:
-    """Add `alpha` times standard normals to a tensor or to several, unseen by autograd.
+    """Add `alpha` times standard normal noise to one or more tensors, in place.
 
-    It needs no temporary. From the same seed, `-alpha` takes the noise back, but only to rounding,
-    and in 16 bits the errors soon add up. `add_noise` leaves its inputs exactly as they are.
+    It needs no temporary tensor, and autograd does not record the write.
 
+    Parameters
+    ----------
+    tensors : torch.Tensor or iterable of torch.Tensor
+        The tensors to change. Each gets different noise.
+    {alpha}
+    {generator}
+
+    Returns
+    -------
+    tensors : torch.Tensor or iterable of torch.Tensor
+        The same object.
+
+    Raises
+    ------
+    ValueError
+        If `alpha` is not finite, is too large for the dtype or requires grad.
+    {torch_errors}
+
+    Notes
+    -----
+    A second call with the same seed and `-alpha` removes the noise only approximately, because each
+    sum is rounded. In float16 and bfloat16 these errors soon add up. To keep the original values,
+    use `add_noise`.
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
-    >>> x = torch.zeros(5)
-    >>> for alpha in 0.5, -0.5:
-    ...     _ = gt.add_noise_(x, alpha, torch.Generator().manual_seed(1))
-    >>> bool(x.abs().max() < 1e-6)
-    True
+    >>> _ = torch.manual_seed(0)
+    >>> gt.add_noise_(torch.tensor([10.0, 20.0, 30.0]), alpha=0.1)
+    tensor([10.0833, 19.9876, 30.0074])
     """
     _fill("add_noise_", _listed(tensors), (_number(alpha, "alpha"),), generator)
     return tensors
@@ -218,6 +351,7 @@ def _require_alike(inputs: list[Any], outs: list[Any]) -> None:
             )
 
 
+@documented
 def add_noise(
     tensors: torch.Tensor | Iterable[torch.Tensor],
     alpha: float = 1.0,
@@ -225,16 +359,42 @@ def add_noise(
     *,
     out: Tensors,
 ) -> Tensors:
-    """Write a tensor or several, plus `alpha` times standard normals, to `out`, and return `out`.
+    """Write one or more tensors, plus `alpha` times standard normal noise, to `out`.
 
-    `tensors` stay as they are. `out` has a tensor for each of them, with the same shape, dtype and
-    device, and with memory of its own. The values are those that `add_noise_` gives for the same
-    `alpha` and `generator`. Autograd does not see the write.
+    The values are those that `add_noise_` would give, but `tensors` are not changed. Autograd does
+    not record the write.
 
+    Parameters
+    ----------
+    tensors : torch.Tensor or iterable of torch.Tensor
+        The tensors to read.
+    {alpha}
+    {generator}
+    out : torch.Tensor or iterable of torch.Tensor
+        One tensor for each of `tensors`, with the same shape, dtype and device. They must not share
+        memory with `tensors` or with each other.
+
+    Returns
+    -------
+    out : torch.Tensor or iterable of torch.Tensor
+        The object that was passed as `out`.
+
+    Raises
+    ------
+    ValueError
+        If `out` does not match `tensors` or shares memory with them, or `alpha` is not finite, is
+        too large for the dtype or requires grad.
+    {torch_errors}
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
-    >>> x, trial = torch.zeros(5), torch.empty(5)
-    >>> bool(gt.add_noise(x, 0.5, out=trial).all()), bool(x.any())
-    (True, False)
+    >>> _ = torch.manual_seed(0)
+    >>> x, trial = torch.tensor([10.0, 20.0, 30.0]), torch.empty(3)
+    >>> gt.add_noise(x, alpha=0.1, out=trial)
+    tensor([10.0833, 19.9876, 30.0074])
+    >>> x
+    tensor([10., 20., 30.])
     """
     inputs, outs, given = _listed(tensors), _listed(out), (_number(alpha, "alpha"),)
     _require_alike(inputs, outs)

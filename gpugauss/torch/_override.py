@@ -1,4 +1,4 @@
-"""Sending PyTorch's own samplers through ours, in code that knows nothing of us."""
+"""Replacing PyTorch's samplers with ours, in code that does not call gpugauss itself."""
 
 import functools
 import inspect
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from gpugauss._util import dynamo
+from gpugauss._util.docstrings import documented
 from gpugauss.torch import _compiler, _install, _private
 from gpugauss.torch._scope import LEVELS, scope
 
@@ -71,20 +72,38 @@ def _level(samplers: object) -> int:
     return LEVELS[samplers]
 
 
+@documented
 class override:
-    """Make PyTorch's samplers give the same values on every device, in a block or a function.
+    """Replace PyTorch's samplers with ones that give the same values on every device.
 
-    It is a context manager and a decorator. While it lasts, it applies to all threads. If
-    `backward()` repeats a draw later, as it does for a checkpoint, it gets the same noise.
+    Use it as a context manager or as a decorator. While it is active, it applies to all threads.
+    If `backward()` repeats a draw later, as it does for a checkpoint, it gets the same noise.
 
-    `samplers` is "all", or "normal" for only `randn`, `randn_like`, `normal`, `normal_`,
-    `nn.init.trunc_normal_` and whatever calls them. If several overrides are in force, "all" wins.
+    Parameters
+    ----------
+    {samplers}
 
+    Raises
+    ------
+    ValueError
+        If `samplers` is neither "all" nor "normal".
+
+    Notes
+    -----
+    Some random values still differ between devices: those of `poisson`, `binomial`, `cauchy_`,
+    `geometric_` and the gamma and Dirichlet samplers, dropout inside fused attention or a cuDNN
+    RNN, and the kernels of other libraries.
+
+    Examples
+    --------
     >>> import torch, gpugauss.torch as gt
+    >>> _ = torch.manual_seed(0)
     >>> with gt.override():
-    ...     theirs = torch.randn(3, generator=torch.Generator().manual_seed(1))
-    >>> torch.equal(theirs, gt.randn(3, generator=torch.Generator().manual_seed(1)))
-    True
+    ...     torch.randn(3)
+    tensor([ 0.8328, -0.1237,  0.0740])
+    >>> _ = torch.manual_seed(0)
+    >>> gt.randn(3)
+    tensor([ 0.8328, -0.1237,  0.0740])
     """
 
     def __init__(self, samplers: Samplers = "all") -> None:
@@ -106,6 +125,33 @@ class override:
             _leave(entry)
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """Decorate a function, so that the override is active during each call of it.
+
+        Parameters
+        ----------
+        function : callable
+            The function to wrap.
+
+        Returns
+        -------
+        wrapper : callable
+            A function with the same arguments and result.
+
+        Raises
+        ------
+        TypeError
+            If `function` is a class, a generator function or an `async` function. Use a `with`
+            statement inside it instead.
+
+        Examples
+        --------
+        >>> import torch, gpugauss.torch as gt
+        >>> @gt.override()
+        ... def noise():
+        ...     return torch.randn(3, generator=torch.Generator().manual_seed(0))
+        >>> noise()
+        tensor([ 0.8328, -0.1237,  0.0740])
+        """
         if inspect.isclass(function):
             raise TypeError(f"override() cannot decorate the class {function!r}; decorate a method")
         kinds = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
@@ -126,13 +172,27 @@ class override:
 _leave = dynamo.untraced(lambda entry: scope.leave(entry))
 
 
+@documented
 @dynamo.untraced
 def enable(samplers: Samplers = "all") -> None:
-    """Turn `override(samplers)` on for the rest of the process.
+    """Turn `override` on for the rest of the process.
 
-    `samplers` is "all" or "normal", as for `override`. Call it once, at the start of a program.
+    Call it once, at the start of a program. It cannot be turned off.
 
-    >>> import gpugauss.torch as gt
+    Parameters
+    ----------
+    {samplers}
+
+    Raises
+    ------
+    ValueError
+        If `samplers` is neither "all" nor "normal".
+
+    Examples
+    --------
+    >>> import torch, gpugauss.torch as gt
     >>> gt.enable()  # doctest: +SKIP
+    >>> torch.randn(3, generator=torch.Generator().manual_seed(0))  # doctest: +SKIP
+    tensor([ 0.8328, -0.1237,  0.0740])
     """
     _install.enter(_level(samplers))

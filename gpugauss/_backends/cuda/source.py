@@ -1,4 +1,4 @@
-"""The CUDA headers, as one text."""
+"""Finding the CUDA headers, and joining them into one source text."""
 
 import functools
 import re
@@ -42,9 +42,29 @@ def inlined(*headers: str) -> str:
 
 
 def device_source() -> str:
-    """Return CUDA text that defines `gpugauss::Streams`, to put before your kernel's source.
+    """Return the CUDA C++ source that lets your own kernel draw random numbers.
 
-    >>> "struct Streams" in gpugauss.device_source()
+    Put it before your kernel's source in `cupy.RawKernel`, or pass it as the `preamble` of
+    `cupy.ElementwiseKernel`. It defines `gpugauss::Streams`, the type of the kernel parameter that
+    receives `Generator.streams()`.
+
+    Returns
+    -------
+    source : str
+        The text of `gpugauss.cuh` and the headers that it includes.
+
+    Raises
+    ------
+    FileNotFoundError
+        If the headers are missing from the installation.
+
+    Examples
+    --------
+    >>> source = gpugauss.device_source() + '''
+    ... extern "C" __global__ void fill(gpugauss::Streams streams, float* out) {
+    ...   out[threadIdx.x] = streams[threadIdx.x].normal();
+    ... }'''
+    >>> "struct Streams" in source
     True
     """
     # Compiler messages then count lines from the start of the user's own text.
@@ -52,8 +72,22 @@ def device_source() -> str:
 
 
 def get_include() -> str:
-    """Return the folder to give nvcc with -I, for `#include <gpugauss.cuh>`.
+    """Return the directory of gpugauss's CUDA headers, for compiling with nvcc.
 
+    Pass it to nvcc with `-I`, compile as C++17, and write `#include <gpugauss.cuh>`.
+
+    Returns
+    -------
+    directory : str
+        The path of the directory that holds `gpugauss.cuh`.
+
+    Raises
+    ------
+    FileNotFoundError
+        If the headers are missing from the installation.
+
+    Examples
+    --------
     >>> import pathlib
     >>> (pathlib.Path(gpugauss.get_include()) / "gpugauss.cuh").is_file()
     True
