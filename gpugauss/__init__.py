@@ -48,7 +48,7 @@ __all__ = [
     "reference",
 ]
 
-# Names load on first use, so that `gpugauss --help` does not wait for NumPy.
+# Each name is imported on first use, so that `gpugauss --help` does not have to import NumPy.
 _MODULES = {
     "BatchGenerator": "batch",
     "BrownianMotion": "brownian",

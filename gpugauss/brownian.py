@@ -22,13 +22,13 @@ from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference import _motion
 from gpugauss.typing import Array, Out, RealDtype, SharedArray, Size, Time
 
-_NOT_CAPTURABLE = "a Brownian motion's time would be frozen into the graph"
+_NOT_CAPTURABLE = "every replay would evaluate the Brownian motion at the same time"
 
-# A pickle of version 1 always has 24 levels. Any other number needs version 2, so that a release
-# that knows only version 1 raises an error instead of giving other values.
+# A version 1 pickle always has 24 levels. Any other number is saved as version 2, so that a release
+# that reads only version 1 raises an error instead of giving different values.
 _LEVELS_IN_VERSION_1, _VERSION_WITH_LEVELS = 24, 2
 
-_MIN_KEPT_TERMS = 6  # A shorter sum is as quick to make again as to store and load.
+_MIN_CACHED_TERMS = 6  # A shorter sum is as fast to recompute as to store and load.
 _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -46,8 +46,9 @@ def _time(value: Any, name: str) -> float:
 def _rounding_margin(time: object, t0: float, t1: float) -> float:
     """Return how far outside [t0, t1] rounding may have put a time.
 
-    A time of any type may have been through a few float32 operations. That allowance is capped, or
-    it would exceed a short interval far from 0. The rounding to its own type is always allowed.
+    A time of any type may have been through a few float32 operations. The margin for those is
+    capped, or it could exceed the length of a short interval far from 0. Rounding to the time's
+    own type is always allowed for.
     """
     magnitude = max(abs(t0), abs(t1))
     dtype = str(getattr(time, "dtype", "")).removeprefix("torch.")
@@ -101,11 +102,11 @@ class BrownianMotion:
     True
     """
 
-    levy_area_approximation = "none"  # With this and `shape`, it is a `bm` for torchsde.
+    levy_area_approximation = "none"  # torchsde needs this and `shape` on its `bm`.
 
     def __init__(self, *_: object) -> None:
         raise TypeError(
-            "a BrownianMotion comes from brownian_motion(), and cannot be made directly"
+            "a BrownianMotion cannot be created directly; get one from brownian_motion()"
         )
 
     def _start(self, saved: dict[str, Any], backend: Backend) -> None:
@@ -117,9 +118,9 @@ class BrownianMotion:
         self._dtype = dtypes.named(saved["dtype"])
         self._normals = normal.standard(dtypes.working(self._dtype))
         self._roots = MirroredArray(np.frombuffer(saved["roots"], np.uint64).reshape(-1, 4))
-        # The two latest endpoints' sums, since a step begins or ends where the last one did. Calls
-        # on other threads may be reading them, so neither the dict nor its arrays ever change.
-        self._kept: dict[object, AnyArray] = {}
+        # The sums at the last two times, since a step usually starts or ends where the last did.
+        # Other threads may be reading them, so neither the dict nor its arrays are ever modified.
+        self._cached_sums: dict[object, AnyArray] = {}
         self._memos: list[Any] = []
 
     @property
@@ -193,26 +194,26 @@ class BrownianMotion:
         # version 1 are defined by that difference in every dtype.
         is_plain = working == dtypes.FLOAT64 or levels == _LEVELS_IN_VERSION_1
         coarse = 0 if is_plain else _motion.coarse_count(x, y, levels)
-        before, endpoints = self._kept, []
-        kept: dict[object, AnyArray] = {}
+        before, endpoints = self._cached_sums, []
+        cached: dict[object, AnyArray] = {}
         for point in x, y:
             key, terms = (point, coarse, order), _motion.NO_TERMS
             if (total := before.get(key)) is None:
                 terms = _motion.point_terms(point, coarse, levels, scale)
-                if len(terms.nodes) >= _MIN_KEPT_TERMS:
+                if len(terms.nodes) >= _MIN_CACHED_TERMS:
                     total = backend.empty((out.size,), working)
             if total is not None:
-                kept[key] = total
+                cached[key] = total
             endpoints.append(Endpoint(terms, total))
         length, (start, end) = out.size // len(self._roots.host), endpoints
         shared = _motion.coarse_terms(x, y, coarse, scale)
         backend.fill_increment(
             Increment(self._normals, self._roots, length, start, end, shared, self._memos), out
         )
-        if len(kept) < 2:
-            earlier = [item for item in before.items() if item[0] not in kept]
-            kept = dict([*earlier, *kept.items()][-2:])
-        self._kept = kept
+        if len(cached) < 2:
+            earlier = [item for item in before.items() if item[0] not in cached]
+            cached = dict([*earlier, *cached.items()][-2:])
+        self._cached_sums = cached
 
     # fmt: off
     @overload
@@ -282,10 +283,10 @@ class BrownianMotion:
         backend, shape, dtype = self._backend, self._shape, self._dtype
         if out is None and (tensors.is_tensor(s) or tensors.is_tensor(t)):
             torch = sys.modules["torch"]
-            if backend.array_type is np.ndarray and dtype.kind == "f":  # NumPy's own types
+            if backend.array_type is np.ndarray and dtype.kind == "f":  # not bfloat16
                 tensors.refuse_tracing()
                 self._fill(x, y, values := backend.empty(shape, dtype))
-                return torch.from_numpy(values)  # It is much quicker than borrowing a tensor.
+                return torch.from_numpy(values)  # This is much faster than filling a new tensor.
             out = torch.empty(
                 shape, dtype=getattr(torch, self._saved["dtype"]), device=backend.name
             )
@@ -299,7 +300,7 @@ class BrownianMotion:
             result = target.array if target else backend.empty(shape, dtype)
             try:
                 self._fill(x, y, result)
-            finally:  # A call that was cut short has written too.
+            finally:  # An interrupted call may also have written to `out`.
                 if target and target.written:
                     target.written()
         if out is None:
@@ -382,7 +383,7 @@ class MotionDraws(Draws):
         start, end, chosen = _time(t0, "t0"), _time(t1, "t1"), dtypes.one_of(dtype, dtypes.REAL)
         if not start < end:
             raise ValueError(f"t0 must be before t1, but t0 is {start} and t1 is {end}")
-        paths.require_reach(end - start, chosen)
+        paths.require_fits_dtype(end - start, chosen)
         levels = _levels(resolution, end - start)
         shape = arguments.draw_shape(cursor.rows, (), None, size, None)
         staging.require_none()

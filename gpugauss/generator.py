@@ -93,7 +93,7 @@ class Generator(
         self._drawer = _draw.drawer(request, backend, position, capturable)
         return self
 
-    def _sibling(self, position: Position, sequence: SeedSequence | None) -> Self:
+    def _on_same_device(self, position: Position, sequence: SeedSequence | None) -> Self:
         blank = object.__new__(type(self))
         return blank._start(
             position, sequence, self._drawer.request, self._drawer.backend, self._capturable
@@ -252,7 +252,7 @@ class Generator(
         """
         children = []
         for sequence, claim in seeds.spawned(self._sequence, self._drawer.cursor.claim, n_children):
-            children.append(self._sibling(*seeds.seeded(sequence)))
+            children.append(self._on_same_device(*seeds.seeded(sequence)))
             children[-1]._drawer.cursor.claim = claim
         return children
 
@@ -317,7 +317,7 @@ class Generator(
         self._sequence = sequence
 
     def __copy__(self) -> Self:
-        return self._sibling(*state.load(self.state))
+        return self._on_same_device(*state.load(self.state))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
@@ -368,10 +368,11 @@ def default_rng(
     """
     if not isinstance(seed, Generator):
         return Generator(seed, device=device, capturable=capturable)
-    is_there = devices.named(device) in ("auto", seed.device, seed.device.partition(":")[0])
-    if not is_there or (capturable and not seed._capturable):
+    is_same_device = devices.named(device) in ("auto", seed.device, seed.device.partition(":")[0])
+    if not is_same_device or (capturable and not seed._capturable):
+        problem = "capturable" if is_same_device else f"on {device!r}"
         raise ValueError(
-            f"{seed!r} is not on {device!r}{' and capturable' * capturable};"
-            " to go on from it there, assign its state to a new generator"
+            f"{seed!r} is not {problem};"
+            " to continue its stream with other options, assign its state to a new generator"
         )
     return seed

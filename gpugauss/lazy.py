@@ -55,17 +55,19 @@ class LazyArray:
     """
 
     _job: Job
-    _method: tuple[str, int | None]  # its name and terms
+    _method: tuple[str, int | None]  # the `method` and `terms` arguments
     _request: str
     _backend: Backend
 
     def __init__(self, *_: object) -> None:
-        raise TypeError("a LazyArray comes from lazy_normal(), and cannot be made directly")
+        raise TypeError("a LazyArray cannot be created directly; get one from lazy_normal()")
 
-    def _refuse(self, *_: object) -> NoReturn:
-        raise TypeError("a lazy array has no values to test or compare; index it first, as a[...]")
+    def _raise_not_comparable(self, *_: object) -> NoReturn:
+        raise TypeError(
+            "a lazy array has no truth value and cannot be compared; index it first, as in a[...]"
+        )
 
-    __eq__ = __ne__ = __bool__ = _refuse
+    __eq__ = __ne__ = __bool__ = _raise_not_comparable
     __hash__ = object.__hash__
 
     @property
@@ -207,7 +209,7 @@ class LazyArray:
 
     def __array__(self, dtype: Dtype | None = None, copy: bool | None = None) -> HostArray:
         if copy is False:
-            raise ValueError("a lazy array stores nothing, so NumPy cannot view it without a copy")
+            raise ValueError("a lazy array has no memory for NumPy to view; leave out copy=False")
         whole: HostArray = self.read(out=CPU.empty(self.shape, self.dtype))
         return whole if dtype is None else whole.astype(dtype, copy=False)
 
@@ -308,7 +310,7 @@ class LazyArray:
         dask_array = extras.require("dask.array", "dask")
         with self._backend.session():
             meta = self._backend.empty((0,) * self.ndim, self.dtype)
-        # Array parameters travel once to each worker, and not inside every task.
+        # Send array parameters to each worker once, instead of inside every task.
         is_small = all(type(parameter) is float for parameter in self._job.parameters)
         return dask_array.from_array(
             ChunkSource(self), chunks, asarray=False, fancy=False, meta=meta, inline_array=is_small
@@ -346,28 +348,28 @@ def reserve(
     method: str,
     terms: int | None,
 ) -> LazyArray:
-    """Take the samples that `normal` would draw."""
+    """Reserve the samples that `normal` would draw, and return them as a lazy array."""
     backend, distribution = drawer.backend, normal.shifted(dtype, method, terms)
-    # On the host, where they can be checked.
+    # Copy the parameters to the host, where they can be checked.
     given = drawer.on_host(loc, "loc", distribution.is_complex), drawer.on_host(scale, "scale")
     parameters, common = arguments.checked_parameters(distribution, given, backend)
     shape = arguments.draw_shape((), (), common, size, None)
     with backend.session():
         backend.require_no_capture(_NOT_CAPTURABLE)
-    kept = tuple(  # Copies, which outlast changes to the originals.
+    copies = tuple(  # The caller may change the originals later.
         p if type(p) is float else arrays.compact(arrays.with_axes(p.array, shape)).copy()
         for p in parameters
     )
     count = math.prod(shape) * distribution.samples_per_element
     array = object.__new__(LazyArray)
-    array._job = Job(distribution, drawer.cursor.reserve(distribution.method, count), kept, shape)
+    array._job = Job(distribution, drawer.cursor.reserve(distribution.method, count), copies, shape)
     array._method = method, terms and dtypes.integer(terms, "terms")
     array._request, array._backend = drawer.request, backend
     return array
 
 
 class ChunkSource:
-    """What a Dask graph holds of a lazy array. It takes a device only on the worker."""
+    """A lazy array as it is stored in a Dask graph. Each worker chooses its own device."""
 
     def __init__(self, array: LazyArray) -> None:
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
@@ -377,7 +379,8 @@ class ChunkSource:
         return hashlib.sha256(pickle.dumps(self._saved)).hexdigest()
 
     def __getitem__(self, key: Any) -> AnyArray:
-        devices.backend(self._saved["device"])  # A worker without a GPU must not mix in NumPy.
+        # Raise on a worker that lacks the GPU, instead of mixing NumPy chunks with CuPy ones.
+        devices.backend(self._saved["device"])
         array = object.__new__(LazyArray)
         array.__setstate__(self._saved)
         return array[key]

@@ -19,14 +19,14 @@ from gpugauss._sequence.cursor import NetCursor, Position
 from gpugauss._sequence.net import POINTS, Net
 from gpugauss._util import dtypes, dynamo, forks
 from gpugauss._util.docstrings import documented
-from gpugauss.reference._sobol import MOST_DIMENSIONS, SCRAMBLING_WORDS
+from gpugauss.reference._sobol import MAX_DIMENSIONS, SCRAMBLING_WORDS
 from gpugauss.typing import Array, Device, Out, Parameter, RealDtype, Seed, SharedArray
 
 if TYPE_CHECKING:
     from scipy.stats.qmc import QMCEngine
 
-Scrambler = tuple[Position, SeedSequence | None]  # a seed: its stream, and what spawns
-_METHOD = "inverse-cdf"  # It takes one word a sample, and keeps their order.
+Scrambler = tuple[Position, SeedSequence | None]  # a seed's stream, and its sequence for spawn
+_METHOD = "inverse-cdf"  # It uses one word per sample and is monotonic, so points stay even.
 _ONE_POINT = (
     "its points are not independent, so all the normals of one scenario must come from one point."
     " For n scenarios of k motions, call Sobol(k * len(times)).brownian_paths(times, n, cov=cov),"
@@ -47,8 +47,8 @@ def _shifted(dtype: object) -> Distribution:
 
 
 def _dimensions(d: object) -> int:
-    if not 1 <= (count := dtypes.integer(d, "d")) <= MOST_DIMENSIONS:
-        raise ValueError(f"d must be from 1 to {MOST_DIMENSIONS:,} dimensions, not {count:,}")
+    if not 1 <= (count := dtypes.integer(d, "d")) <= MAX_DIMENSIONS:
+        raise ValueError(f"d must be from 1 to {MAX_DIMENSIONS:,} dimensions, not {count:,}")
     return count
 
 
@@ -152,8 +152,8 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
             )
         if count != self.d:
             advice = f"use Sobol({count})"
-            if count > MOST_DIMENSIONS:
-                advice = f"none has more than {MOST_DIMENSIONS:,}, so use a Generator"
+            if count > MAX_DIMENSIONS:
+                advice = f"none has more than {MAX_DIMENSIONS:,} dimensions, so use a Generator"
             raise ValueError(
                 f"there are {count:,} {counted}, but the sequence has {self.d:,} dimensions;"
                 f" {advice}"
@@ -163,7 +163,7 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
     def _points(
         self, make: Factory, given: tuple[Any, ...], n: object, dtype: object, out: Any
     ) -> Any:
-        if n is None:  # A bad `out` is named further on.
+        if n is None:  # The draw itself reports an invalid `out`.
             n = 1 if out is None else (*getattr(out, "shape", ()), 1)[0]
         if (count := dtypes.integer(n, "n")) < 0:
             raise ValueError(f"n must not be negative, but is {count}")
@@ -362,13 +362,16 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
         [1.647, 1.65, 1.646, 1.646]
         """
         if not self._scrambler:
-            raise TypeError("an unscrambled sequence cannot spawn: its children would all be equal")
-        place, children = (self._drawer.request, self._drawer.backend), []
+            raise TypeError(
+                "an unscrambled sequence cannot spawn, because its children would all be equal;"
+                " create it with scramble=True"
+            )
+        device, children = (self._drawer.request, self._drawer.backend), []
         maximum = seeds.MAX_COUNT // self.d
         for seed, claim in seeds.spawned(
             self._scrambler[1], self._cursor.claim, n_children, maximum
         ):
-            children.append(object.__new__(type(self))._start(self.d, seeds.seeded(seed), *place))
+            children.append(object.__new__(type(self))._start(self.d, seeds.seeded(seed), *device))
             children[-1]._cursor.claim = claim
         return children
 
@@ -392,7 +395,7 @@ class Sobol(Sampler, MultivariateDraws, PathDraws):
         >>> round(float(result.integral), 3)
         0.25
         """
-        # Further scramblings are seeded by the words that follow those of this one.
+        # SciPy's further scramblings are seeded by the words after those that this one used.
         used = SCRAMBLING_WORDS * self.d
         seed = self._scrambler[0].pcg.words(used, 4) if self._scrambler else 0
         module = forks.imported("gpugauss._draw.scipy_engine")

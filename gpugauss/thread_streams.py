@@ -16,7 +16,7 @@ from gpugauss.typing import Device
 
 
 class Parent(Protocol):
-    """What streams need of the `Generator` that made them, which lies above this module."""
+    """The part of `Generator` that streams use. Importing the class would be circular."""
 
     @property
     def _drawer(self) -> Drawer: ...
@@ -33,9 +33,9 @@ else:
 
 
 def numba_hint(text: str) -> Any:
-    """Return a `_numba_type_`, the attribute by which Numba asks an unknown object for its type.
+    """Return a value for `_numba_type_`, which Numba reads on objects that it does not know.
 
-    Numba cannot compile that type, and its error quotes the type's name, which is `text`.
+    Numba cannot compile the returned type, and quotes its name in the error. The name is `text`.
     """
     if "numba" not in sys.modules:
         raise AttributeError("_numba_type_")
@@ -72,7 +72,7 @@ class Streams(Generic[G]):
     _root: Root
 
     def __init__(self, *_: object) -> None:
-        raise TypeError("Streams come from Generator.streams(), and cannot be made directly")
+        raise TypeError("Streams cannot be created directly; get them from Generator.streams()")
 
     @dynamo.untraced
     def generator(self, index: int, *, device: Device | None = None) -> G:
@@ -113,10 +113,11 @@ class Streams(Generic[G]):
 
     @property
     def _numba_type_(self) -> Any:
-        """Importing `gpugauss.numba` removes this, and registers the real types."""
+        """A hint in Numba's error. Importing `gpugauss.numba` replaces it with the real types."""
         hint = numba_hint("gpugauss.Streams (compiled code needs `import gpugauss.numba`)")
         for name in "numba.core.typing.typeof", "numba.cuda.typing.typeof":
-            if module := sys.modules.get(name):  # Else it takes KernelStreams for a NumPy scalar.
+            # Without this, Numba would treat a KernelStreams as an ordinary NumPy scalar.
+            if module := sys.modules.get(name):
                 module.typeof_impl.register(Streams)(lambda *_: hint)
         return hint
 
@@ -172,6 +173,6 @@ def derive(parent: G) -> Streams[G]:
 
 
 def restore(first: G) -> Streams[G]:
-    """Open a pickle, which holds stream 0 and names this function."""
+    """Unpickle streams from a generator for stream 0. Saved pickles refer to this name."""
     start = first._drawer.cursor.tell().pcg
     return _make(first, Root(lambda: start))

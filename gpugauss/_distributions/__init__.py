@@ -1,1 +1,1 @@
-"""One distribution a file: its public method, the rules for its parameters, and its transform."""
+"""One file for each distribution, with its public method, parameter checks and transform."""

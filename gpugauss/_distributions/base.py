@@ -1,4 +1,4 @@
-"""What a distribution states about itself, and what its public method needs of a generator."""
+"""The classes that describe a distribution, and the base class of their public methods."""
 
 import functools
 import math
@@ -12,14 +12,14 @@ from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray, Shape
 
 
 class Rule(NamedTuple):
-    """A condition on some parameters. `broken` takes floats or arrays."""
+    """A check on some parameters. `broken` takes floats or arrays, and is true where they fail."""
 
     names: tuple[str, ...]
     broken: Callable[..., Any]
     message: str
     error: type[Exception] = ValueError
-    safe_up_to: float = 0  # An array whose type goes no higher cannot break it, and is not read.
-    is_range: bool = False  # If an array's minimum and maximum keep it, so do all its values.
+    safe_up_to: float = 0  # Skip the check for an array whose dtype's maximum is at most this.
+    is_range: bool = False  # It is enough to check an array's minimum and maximum.
 
 
 class CudaStruct(NamedTuple):
@@ -30,21 +30,21 @@ class CudaStruct(NamedTuple):
     is_long: bool = False  # Its code is too long to gain from unrolling.
 
 
-# What turns whole blocks of normals into elements that are too long for the fill kernel.
+# For elements that are too large for the fill kernel: the second step, run on blocks of normals.
 SecondPass = Literal["product", "ordered sum", "paths"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transform:
-    """Turns samples and parameters into elements: the definition, and its form for each target.
+    """A function from samples and parameters to elements, with each back end's implementation.
 
-    No field has a default, so no back end can take one transform for another.
+    No field has a default, so a new transform cannot get another one's implementation by accident.
     """
 
     reference: Callable[..., HostArray]
     cuda: CudaStruct | SecondPass
     compiled: str | None  # a key of compiled/engine.py's FORMS; None runs `reference` on the CPU
-    in_place: bool  # whether tuned code may read the first parameter from the output, unchecked
+    in_place: bool  # whether optimized code may read the first parameter from the output, unchecked
 
 
 IDENTITY = Transform(
@@ -66,7 +66,7 @@ class Distribution:
     rules: tuple[Rule, ...] = ()
     exact: tuple[str, ...] = ()  # parameters that are not rounded to the working precision
     defaults: tuple[float, ...] = ()  # the parameters of a draw that takes none
-    # Makes one parameter of all the caller's. One that has a `shape` is a `moments.Batch`.
+    # Combines the caller's parameters into one. A result that has a `shape` is a `moments.Batch`.
     prepare: Callable[..., object] | None = None
     sample_shape: Shape = ()  # of the samples that make one element
     event_shape: Shape = ()  # of one element, if it is a vector
@@ -80,18 +80,18 @@ class Distribution:
 
 
 Factory = Callable[..., Distribution]  # checks a caller's dtype, and any further options
-FACTORIES: list[Factory] = []  # The tests run each of these on every back end, in every layout.
+FACTORIES: list[Factory] = []  # The tests run each of these on every back end and memory layout.
 
 
 def factory(build: Factory) -> Factory:
-    """List a distribution. Equal arguments give the same object, by which kernels are found."""
+    """Register a distribution, and cache it, because kernels are looked up by its identity."""
     cached = functools.lru_cache(maxsize=256, typed=True)(build)
 
     @functools.wraps(build)
     def distribution(*arguments: object) -> Distribution:
         try:
             return cached(*arguments)
-        except TypeError:  # Perhaps an argument has no hash; let the checks name it.
+        except TypeError:  # An argument may be unhashable. Let `build` give a clearer error.
             pass
         return build(*arguments)
 
@@ -100,7 +100,7 @@ def factory(build: Factory) -> Factory:
 
 
 class DrawPath(Protocol):
-    """`_draw.draw.Drawer`, which lies above this layer."""
+    """The interface of `_draw.draw.Drawer`, which this layer may not import."""
 
     @property
     def draw(self) -> Callable[..., Any]: ...
@@ -128,7 +128,8 @@ class Draws:
     ) -> None:
         """Raise if the generator cannot give `count` normals to each element of a draw.
 
-        `counted` says what sets that count, and the last `event_axes` of `out` are one element.
+        `counted` describes the count in error messages. The last `event_axes` axes of `out` hold
+        one element. Only a Sobol sequence has such a limit.
         """
 
 
@@ -148,7 +149,8 @@ def finite(name: str) -> Rule:
     return Rule((name,), lambda x: (abs(x) == math.inf) | (x != x), message, is_range=True)
 
 
-def fitting(dtype: Dtype, *names: str) -> tuple[Rule, ...]:
+def within_range(dtype: Dtype, *names: str) -> tuple[Rule, ...]:
+    """Return rules that reject finite parameters that would overflow `dtype`."""
     largest = dtypes.largest(dtype)
 
     def overflows(x: Any) -> Any:

@@ -1,11 +1,12 @@
-"""Whether a covariance is valid, and its factor D R^(1/2): the standard deviations times the
-symmetric square root of the correlation matrix.
+"""Validating a covariance matrix, and computing its default factor.
 
-That root is unique for singular matrices too, and a variable's scale changes no other variable.
+The factor is D R^(1/2): the standard deviations times the symmetric square root of the correlation
+matrix. It is unique even for singular matrices, and rescaling one variable affects no other.
 
-A posterior is a difference of much larger numbers, so a variance in it can be nothing but rounding
-error, and its correlations then mean nothing. Such a matrix is judged and factored as it stands.
-Every limit here is relative, so that no verdict depends on the units.
+A Gaussian-process posterior is a difference of much larger numbers. One of its variances can be
+pure rounding error, which makes its correlations meaningless. Such a matrix is validated and
+factored without converting it to correlations. Every limit here is relative, so that multiplying a
+matrix by a number does not change whether it is accepted.
 """
 
 import functools
@@ -16,16 +17,18 @@ import numpy as np
 
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray
 
-_FLOAT64_SHARE = 1e-8  # of a variance: what rounding explains in float64, with little cancellation
-_NARROW_SHARE = 1e-5  # the same in float32 and narrower types
-_SHARE = 1e-3  # of a variance: the most that rounding explains in any type
-_CORRELATION_LIMIT = 5e-3  # the same for correlations, in float32 and narrower types
-_SWAMPED = -0.025  # an eigenvalue of the correlations. A correlation of 1.01 gives -0.01.
-_CONTRADICTED = -0.05  # the same, for correlations that are all within [-1, 1]
-_ALIKE = 30  # Errors within this factor of each other are taken to have one cause.
+# The largest errors that count as rounding, as fractions of a variance.
+_FLOAT64_LIMIT = 1e-8  # in float64, with little cancellation
+_NARROW_LIMIT = 1e-5  # in float32 and narrower types, with little cancellation
+_OVERALL_LIMIT = 1e-3  # in any type, however much cancellation there was
+_CORRELATION_LIMIT = 5e-3  # the largest such error in a correlation, in float32 and narrower types
+# Limits on the correlation matrix's lowest eigenvalue. A correlation of 1.01 gives -0.01.
+_SWAMPED = -0.025  # Below this, the error may be larger than some of the variances.
+_CONTRADICTED = -0.05  # Below this, correlations within [-1, 1] contradict each other.
+_SIMILAR = 30  # Errors within this factor of each other are taken to have one cause.
 
 
-class Fault(NamedTuple):
+class Defect(NamedTuple):
     """Why a matrix is not valid."""
 
     number: int  # of the matrix in its stack
@@ -35,8 +38,8 @@ class Fault(NamedTuple):
 
 
 class Factored(NamedTuple):
-    factors: HostArray  # A matrix with a fault has the factor of the nearest valid one.
-    faults: tuple[Fault, ...] = ()
+    factors: HostArray  # A matrix with a defect has the factor of the nearest valid one.
+    defects: tuple[Defect, ...] = ()
 
 
 @functools.cache
@@ -46,8 +49,8 @@ def epsilon(dtype: Dtype) -> float:
 
 
 def _tolerance(eps: float) -> float:
-    """Return the error in a correlation that is no fault at all."""
-    return max(_FLOAT64_SHARE, 4 * eps)
+    """Return the error in a correlation up to which a matrix counts as exactly valid."""
+    return max(_FLOAT64_LIMIT, 4 * eps)
 
 
 def diagonals(stack: HostArray) -> HostArray:
@@ -96,61 +99,70 @@ def _reason(cov: HostArray, eps: float, lowest: float) -> str:
 
 
 def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -> bool:
-    """Judge a matrix with entries up to 1, given its eigenvalues and its correlations' lowest.
+    """Return whether rounding explains why a matrix is invalid.
+
+    `cov` is scaled to entries of at most 1, and `values` are its eigenvalues. `lowest` is the
+    lowest eigenvalue of its correlation matrix.
 
     An error that is small beside the largest variance may still be large for variables in smaller
     units. So it is accepted only if the matrix also shows signs of cancellation at that size.
     """
     variances, skews = np.diag(cov), abs(cov - cov.T) / 2
     distance, largest = max(-values[0], skews.max()), variances.max()
-    if largest <= 0 or distance > _SHARE * largest:
+    if largest <= 0 or distance > _OVERALL_LIMIT * largest:
         return False
     deviations, correlation = _correlations(cov)
-    is_float64 = eps < _FLOAT64_SHARE
+    is_float64 = eps < _FLOAT64_LIMIT
     # Rounding scatters eigenvalues to both sides of 0. So do several wrong entries in small units,
     # but those leave the variables with large variances valid.
-    alike = values[(distance / _ALIKE <= abs(values)) & (values <= 3 * distance)]
-    is_scattered = np.count_nonzero(alike < 0) > 1 and alike[-1] > 0
+    similar = values[(distance / _SIMILAR <= abs(values)) & (values <= 3 * distance)]
+    is_scattered = np.count_nonzero(similar < 0) > 1 and similar[-1] > 0
     is_large = variances >= distance / _CORRELATION_LIMIT
     among = cov[np.ix_(is_large, is_large)]
     error = max(-np.linalg.eigvalsh(among + among.T)[0], abs(among - among.T).max()) / 2
-    if is_scattered and error >= distance / _ALIKE:
+    if is_scattered and error >= distance / _SIMILAR:
         return True
-    # Correlations that are each possible, and only contradict each other, come from no rounding.
+    # Rounding does not explain correlations that are each possible but contradict each other.
     is_plausible = variances.min() > 0 and abs(correlation).max() <= 1 + _tolerance(eps)
-    if is_plausible and lowest < _CONTRADICTED and skews.max() < distance / _ALIKE:
+    if is_plausible and lowest < _CONTRADICTED and skews.max() < distance / _SIMILAR:
         return False
-    is_tiny = distance <= (_FLOAT64_SHARE if is_float64 else _NARROW_SHARE) * largest
-    if is_tiny and (is_scattered or -variances.min() >= distance / _ALIKE):
+    is_tiny = distance <= (_FLOAT64_LIMIT if is_float64 else _NARROW_LIMIT) * largest
+    if is_tiny and (is_scattered or -variances.min() >= distance / _SIMILAR):
         return True
-    limit = _SHARE / 100 if is_float64 else _CORRELATION_LIMIT
-    # Its errors have one size, so they also show between variables that they do no harm to.
+    limit = _OVERALL_LIMIT / 100 if is_float64 else _CORRELATION_LIMIT
+    # Cancellation errors all have a similar size, so they also appear between large variances.
     harmless = limit * np.outer(deviations, deviations)
-    is_echoed = np.any((distance / _ALIKE <= skews) & (skews <= harmless))
-    # It leaves nothing but errors in the row of a variable that has been observed.
-    reach = abs(cov).max(axis=1)
-    is_lost = (reach <= _ALIKE * distance) & (cov[variances.argmax()] != 0)
-    is_lost &= reach <= _ALIKE**2 * variances
-    is_lost |= (variances <= 0) & (cov - np.diag(variances)).any(axis=1)
-    if (is_lost.any() or is_echoed) and (not is_float64 or distance <= _FLOAT64_SHARE * largest):
+    has_similar_asymmetry = np.any((distance / _SIMILAR <= skews) & (skews <= harmless))
+    # In a posterior, the row of an observed variable holds nothing but cancellation error.
+    row_maximum = abs(cov).max(axis=1)
+    is_only_error = (row_maximum <= _SIMILAR * distance) & (cov[variances.argmax()] != 0)
+    is_only_error &= row_maximum <= _SIMILAR**2 * variances
+    is_only_error |= (variances <= 0) & (cov - np.diag(variances)).any(axis=1)
+    if (is_only_error.any() or has_similar_asymmetry) and (
+        not is_float64 or distance <= _FLOAT64_LIMIT * largest
+    ):
         return True
-    # In few digits, it swamps the variance of a variable that is near an observed one.
-    if not is_float64 and lowest < _SWAMPED and eps / _ALIKE <= distance / largest <= _NARROW_SHARE:
+    # In low precision, that error also exceeds the variance of a variable near an observed one.
+    if (
+        not is_float64
+        and lowest < _SWAMPED
+        and eps / _SIMILAR <= distance / largest <= _NARROW_LIMIT
+    ):
         return True
     error = max(-lowest, abs(correlation - correlation.T).max() / 2)
-    return bool(error <= limit and not is_lost.any() and variances.min() >= 0)
+    return bool(error <= limit and not is_only_error.any() and variances.min() >= 0)
 
 
-def _nearest(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Fault]:
-    """Return the symmetric square root of the nearest valid matrix, and the fault."""
+def _nearest(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Defect]:
+    """Return the symmetric square root of the nearest valid matrix, and the defect."""
     unit = float(abs(cov).max())
     scaled = cov / unit
     values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
     root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
-    # Nothing smaller than the eigenvalues' own rounding can be told.
+    # A distance below the eigenvalues' own rounding error cannot be measured.
     distance = float(max(-values[0], abs(scaled - scaled.T).max() / 2, epsilon(FLOAT64))) * unit
     is_rounding = _is_rounding(scaled, values, lowest, eps)
-    return root * math.sqrt(unit), Fault(index, _reason(cov, eps, lowest), distance, is_rounding)
+    return root * math.sqrt(unit), Defect(index, _reason(cov, eps, lowest), distance, is_rounding)
 
 
 def factored(stack: HostArray, eps: float) -> Factored:
@@ -165,16 +177,16 @@ def factored(stack: HostArray, eps: float) -> Factored:
     del correlations
     lowest, norms = values[:, 0].copy(), np.maximum(values[:, -1], 1)
     if eps > 1e-6:
-        # In 16 bits that margin would hide real faults. Rounding moves an eigenvalue by at most
-        # eps / 2 of the norm, and independent errors of a few eps by that times root d.
+        # In 16 bits that margin would hide real defects. Rounding moves an eigenvalue by at most
+        # eps / 2 of the norm, and independent errors of a few eps by that times sqrt(d).
         norms = np.minimum(norms, np.maximum(norms / 4, 2 * math.sqrt(size)))
     is_valid &= lowest >= -_tolerance(eps) * norms
-    # The root of an eigenvalue at rounding level would be noise of half as many digits.
+    # Zero the eigenvalues that are only rounding error: a square root would turn 1e-16 into 1e-8.
     values[values < 4 * size * epsilon(FLOAT64) * abs(values[:, -1:])] = 0
     factors = (vectors * np.sqrt(values)[:, None]) @ vectors.mT
     factors *= deviations[..., None]
-    faults = []
+    defects = []
     for index in (~is_valid).nonzero()[0].tolist():
-        factors[index], fault = _nearest(stack[index], index, eps, lowest[index])
-        faults.append(fault)
-    return Factored(factors, tuple(faults))
+        factors[index], defect = _nearest(stack[index], index, eps, lowest[index])
+        defects.append(defect)
+    return Factored(factors, tuple(defects))

@@ -9,14 +9,14 @@ from typing import Literal
 import numpy as np
 
 from gpugauss._distributions import covariance
-from gpugauss._distributions.covariance import Factored, Fault, diagonals
+from gpugauss._distributions.covariance import Defect, Factored, diagonals
 from gpugauss._util import dtypes, forks
 from gpugauss._util.dtypes import FLOAT32, FLOAT64, Dtype, HostArray
 from gpugauss.reference import _components
 
 Kind = Literal["cov", "precision", "factor"]
 
-_MAX_SIDE_BY_SIDE = 8  # Up to this size, a call of LAPACK for each matrix costs more than its work.
+_MAX_VECTORIZED = 8  # Up to this size, the overhead of a LAPACK call per matrix dominates.
 _RIDGE = 2.0**-26  # Its square is lost in the rounding of a correlation.
 _PRECISION_ASYMMETRY = 1e-3  # of a partial correlation. An inverse's rounding stays below this.
 
@@ -29,13 +29,13 @@ class MatrixError(ValueError):
         self.index, self.reason = index, reason
 
 
-def _require(is_right: HostArray, reason: str) -> None:
-    if np.count_nonzero(is_right) < is_right.size:
-        raise MatrixError(int(np.unravel_index(is_right.argmin(), is_right.shape)[0]), reason)
+def _require(is_valid: HostArray, reason: str) -> None:
+    if np.count_nonzero(is_valid) < is_valid.size:
+        raise MatrixError(int(np.unravel_index(is_valid.argmin(), is_valid.shape)[0]), reason)
 
 
 @np.errstate(all="ignore")
-def _side_by_side(stack: HostArray) -> HostArray:
+def _vectorized_cholesky(stack: HostArray) -> HostArray:
     """Run Cholesky's algorithm on all the matrices at once."""
     a = stack.transpose(1, 2, 0).copy()
     for j in range(len(a)):
@@ -48,8 +48,8 @@ def _side_by_side(stack: HostArray) -> HostArray:
 
 def _cholesky(stack: HostArray) -> tuple[HostArray, HostArray]:
     """Return the lower factors, from the matrices' lower triangles, and which of them exist."""
-    if stack.shape[-1] <= _MAX_SIDE_BY_SIDE:
-        lower = _side_by_side(stack)
+    if stack.shape[-1] <= _MAX_VECTORIZED:
+        lower = _vectorized_cholesky(stack)
     else:
         # SciPy's call works in place, and takes half the time of NumPy's, which copies twice.
         potrf, lower = forks.imported("scipy.linalg.lapack").dpotrf, np.array(stack, order="C")
@@ -63,7 +63,7 @@ def _cholesky(stack: HostArray) -> tuple[HostArray, HostArray]:
 def _triangular(roots: HostArray) -> HostArray:
     """Return lower-triangular factors of singular matrices, given other factors of them.
 
-    There are many, and rounding would choose among them. A ridge on the diagonal leaves just one.
+    These are not unique, so rounding would pick one. Adding to the diagonal makes them unique.
     """
     deviations = np.linalg.norm(roots, axis=-1, keepdims=True)
     ridge = np.broadcast_to(_RIDGE * np.eye(roots.shape[-1]), roots.shape)
@@ -78,9 +78,9 @@ def _by_cholesky(stack: HostArray, eps: float) -> Factored:
     (others,) = np.nonzero(~(exists & covariance.is_symmetric(stack, eps)))
     if not len(others):
         return Factored(lower)
-    roots, faults = covariance.factored(np.ascontiguousarray(stack[others]), eps)
+    roots, defects = covariance.factored(np.ascontiguousarray(stack[others]), eps)
     lower[others] = _triangular(roots)
-    return Factored(lower, tuple(f._replace(number=int(others[f.number])) for f in faults))
+    return Factored(lower, tuple(f._replace(number=int(others[f.number])) for f in defects))
 
 
 def _inverted(stack: HostArray, eps: float) -> Factored:
@@ -98,16 +98,18 @@ def _inverted(stack: HostArray, eps: float) -> Factored:
         norms = abs(lower @ lower.mT).sum(axis=-1)  # The largest bounds 1 / the lowest eigenvalue.
     unit = max(min(eps, covariance.epsilon(FLOAT32)), 16 * covariance.epsilon(FLOAT64))
     _require(norms < 1 / unit, singular)
-    faults = []
+    defects = []
     for i in np.flatnonzero(~covariance.is_symmetric(scaled, eps)).tolist():
         distance = float(abs(stack[i] / 2 - stack[i].T / 2).max())
         is_rounding = bool(abs(scaled[i] - scaled[i].T).max() <= _PRECISION_ASYMMETRY)
-        faults.append(Fault(i, covariance.asymmetry(stack[i], "precision"), distance, is_rounding))
-    return Factored(lower / roots, tuple(faults))
+        defects.append(
+            Defect(i, covariance.asymmetry(stack[i], "precision"), distance, is_rounding)
+        )
+    return Factored(lower / roots, tuple(defects))
 
 
 def _with_symmetric_root(lower: HostArray) -> HostArray:
-    """Turn any factors of regular covariances into D R^(1/2)."""
+    """Turn any factors of nonsingular covariances into D R^(1/2)."""
     largest = abs(lower).max(axis=-1, keepdims=True)  # Dividing by it keeps the squares finite.
     deviations = largest * np.linalg.norm(lower / largest, axis=-1, keepdims=True)
     left, _, right = np.linalg.svd(lower / deviations)
@@ -117,24 +119,24 @@ def _with_symmetric_root(lower: HostArray) -> HostArray:
 
 def of(stack: HostArray, kind: Kind, method: str | None, dtype: Dtype) -> Factored:
     """Return the factors in float64, for a draw of `dtype`. This may raise a MatrixError."""
-    # NumPy's loops are long, and so fast, over small matrices that lie side by side in memory.
-    is_small = (kind, method) == ("cov", "cholesky") and stack.shape[-1] <= _MAX_SIDE_BY_SIDE
+    # For small matrices, Fortran order makes NumPy's inner loops run over the stack, which is fast.
+    is_small = (kind, method) == ("cov", "cholesky") and stack.shape[-1] <= _MAX_VECTORIZED
     eps = covariance.epsilon(stack.dtype)
     stack = stack.astype(np.float64, order="F" if is_small else "C", copy=False)
     _require(np.isfinite(stack), "not finite: it holds NaN or infinity")
     if kind == "factor":
-        factors, faults = Factored(stack)
+        factors, defects = Factored(stack)
     elif kind == "precision":
-        factors, faults = _inverted(stack, eps)
+        factors, defects = _inverted(stack, eps)
         if method is None:
             factors = _with_symmetric_root(factors)
     elif method == "cholesky":
-        factors, faults = _by_cholesky(stack, eps)
+        factors, defects = _by_cholesky(stack, eps)
     else:
-        factors, faults = covariance.factored(stack, eps)
+        factors, defects = covariance.factored(stack, eps)
     if method in ("eigh", "svd"):
         factors = factors @ _components.rotation(factors)
     if dtype != FLOAT64 and max(factors.max(), -factors.min()) > dtypes.largest(dtype):
         excess = "small" if kind == "precision" else "large"
         _require(abs(factors) <= dtypes.largest(dtype), f"too {excess} for {dtype}")
-    return Factored(factors, faults)
+    return Factored(factors, defects)

@@ -9,8 +9,8 @@ from gpugauss._distributions.base import (
     Draws,
     Transform,
     factory,
-    fitting,
     not_negative,
+    within_range,
 )
 from gpugauss._sequence.methods import BOX_MULLER
 from gpugauss._util import dtypes
@@ -29,7 +29,7 @@ _LOGNORMAL = Transform(
 def lognormal(dtype: object) -> Distribution:
     chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("mean", "sigma")
     method = BOX_MULLER[dtypes.working(chosen)]
-    rules = not_negative("sigma"), *fitting(chosen, *names)
+    rules = not_negative("sigma"), *within_range(chosen, *names)
     return Distribution(method, chosen, _LOGNORMAL, names, rules)
 
 

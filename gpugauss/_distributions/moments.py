@@ -1,4 +1,4 @@
-"""The checked parameter of a multivariate draw: its means and factors, one of each or a batch."""
+"""Checking and preparing the means and factors of a multivariate draw, single or batched."""
 
 import dataclasses
 import functools
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugauss._distributions import factors
-from gpugauss._distributions.covariance import Fault
+from gpugauss._distributions.covariance import Defect
 from gpugauss._distributions.recent import Recent
 from gpugauss._util import dtypes
 from gpugauss._util.blocks import Blocks, Index, block_of
@@ -18,10 +18,10 @@ from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference._distributions import ORDERED_SUM_LIMIT
 
-BLOCK_VALUES = 1 << 17  # of a batch's parameters are converted or factored at a time.
+BLOCK_VALUES = 1 << 17  # A batch's parameters are converted or factored this many values at a time.
 MAX_STORED_BYTES = 32 << 20  # The factors of a larger batch are computed again as they are used.
 
-KEPT: Recent[tuple[MirroredArray, tuple[Fault, ...]]] = Recent(max_entries=4)
+KEPT: Recent[tuple[MirroredArray, tuple[Defect, ...]]] = Recent(max_entries=4)
 
 
 class Moments(NamedTuple):
@@ -31,7 +31,7 @@ class Moments(NamedTuple):
     factor: MirroredArray
 
     def tobytes(self) -> bytes:
-        """Return it as the kernels' Multivariate holds it."""
+        """Return the bytes of the kernels' Multivariate struct."""
         return np.column_stack([self.factor.host, self.mean]).tobytes()
 
     def pieces(self) -> Iterator[tuple[Index, "Moments"]]:
@@ -74,7 +74,7 @@ class Batch:
         return self._mapped(shape, lambda array, _: _part(array, index))
 
     def for_output(self, out: AnyArray) -> "Batch":
-        """Give the arrays all of `out`'s axes, and copy any that writing to it would spoil."""
+        """Give the arrays all of `out`'s axes, and copy any that writing to it would overwrite."""
 
         def aligned(array: HostArray, event_axes: int) -> HostArray:
             array = np.expand_dims(array, tuple(range(out.ndim - 1 + event_axes - array.ndim)))
@@ -96,7 +96,7 @@ class Batch:
 
 
 class Request(NamedTuple):
-    """How to factor and judge a caller's matrices."""
+    """How to factor and validate a caller's matrices."""
 
     kind: factors.Kind
     method: str | None
@@ -104,21 +104,21 @@ class Request(NamedTuple):
 
     def factored(
         self, matrices: HostArray, name_of: Callable[[int], str] | None = None
-    ) -> tuple[HostArray, tuple[Fault, ...]]:
+    ) -> tuple[HostArray, tuple[Defect, ...]]:
         """Return the factors in the working precision. `name_of` names a matrix by its number."""
         try:
-            found, faults = factors.of(matrices.reshape(-1, *matrices.shape[-2:]), *self)
+            found, defects = factors.of(matrices.reshape(-1, *matrices.shape[-2:]), *self)
         except factors.MatrixError as error:
             name = name_of(error.index) if name_of else self.kind
             raise ValueError(f"{name} is {error.reason}") from None
-        return found.astype(dtypes.working(self.dtype), copy=False).reshape(matrices.shape), faults
+        return found.astype(dtypes.working(self.dtype), copy=False).reshape(matrices.shape), defects
 
-    def kept(self, matrix: HostArray) -> tuple[MirroredArray, tuple[Fault, ...]]:
+    def cached(self, matrix: HostArray) -> tuple[MirroredArray, tuple[Defect, ...]]:
         return KEPT.find(self, (matrix,)) or KEPT.add(self, (matrix,), self._mirrored)
 
-    def _mirrored(self, matrix: HostArray) -> tuple[MirroredArray, tuple[Fault, ...]]:
-        factor, faults = self.factored(matrix)
-        return MirroredArray(factor), faults
+    def _mirrored(self, matrix: HostArray) -> tuple[MirroredArray, tuple[Defect, ...]]:
+        factor, defects = self.factored(matrix)
+        return MirroredArray(factor), defects
 
 
 def _check_means(means: HostArray, dtype: Dtype) -> None:
@@ -130,13 +130,13 @@ def _check_means(means: HostArray, dtype: Dtype) -> None:
             raise ValueError(f"mean is too large for {dtype}")
 
 
-def _complaint(
-    faults: tuple[Fault, ...], tol: float | None, name_of: Callable[[int], str]
+def _first_error(
+    defects: tuple[Defect, ...], tol: float | None, name_of: Callable[[int], str]
 ) -> str | None:
-    for fault in faults:
-        if not (fault.is_rounding if tol is None else fault.distance <= tol):
+    for defect in defects:
+        if not (defect.is_rounding if tol is None else defect.distance <= tol):
             return (
-                f"{name_of(fault.number)} is {fault.reason}. It is {fault.distance:.2g} from a"
+                f"{name_of(defect.number)} is {defect.reason}. It is {defect.distance:.2g} from a"
                 " symmetric positive-semidefinite matrix; if that is rounding, give a larger tol"
             )
     return None
@@ -144,17 +144,17 @@ def _complaint(
 
 def _name_in_batch(kind: str, shape: Shape, index: Index, number: int) -> str:
     ranges = [range(n)[cut] for n, cut in zip(shape, index, strict=True)]
-    places = np.unravel_index(number, [len(kept) for kept in ranges])
-    return f"{kind}{[kept[place] for kept, place in zip(ranges, places, strict=True)]}"
+    places = np.unravel_index(number, [len(axis) for axis in ranges])
+    return f"{kind}{[axis[place] for axis, place in zip(ranges, places, strict=True)]}"
 
 
 def _without_repeats(array: HostArray, event_axes: int) -> HostArray:
-    """Keep one item along each axis that a broadcast has only repeated."""
+    """Undo broadcasting: keep one item along each batch axis whose stride is 0."""
     return array[tuple(slice(None if step else 1) for step in array.strides[:-event_axes])]
 
 
-def _room_for(shape: Shape, dtype: Dtype) -> HostArray:
-    """Return an array for a batch's factors. Small ones lie side by side, as they are summed."""
+def _empty_factors(shape: Shape, dtype: Dtype) -> HostArray:
+    """Allocate a batch's factors. For small ones the batch axes are innermost, which is faster."""
     if max(shape[-2:]) > ORDERED_SUM_LIMIT:
         return np.empty(shape, dtype)
     return np.moveaxis(np.empty(shape[-2:] + shape[:-2], dtype), (0, 1), (-2, -1))
@@ -163,28 +163,28 @@ def _room_for(shape: Shape, dtype: Dtype) -> HostArray:
 def _batch(
     request: Request, mean: HostArray, matrix: HostArray, tol: float | None, stops_early: bool
 ) -> tuple[Batch, str | None]:
-    """Return a batch, and the complaint about its first invalid matrix."""
+    """Return a batch, and the error message for its first invalid matrix."""
     shape = np.broadcast_shapes(mean.shape[:-1], matrix.shape[:-2])
     means, matrices = _without_repeats(mean, 1), _without_repeats(matrix, 2)
     working = dtypes.working(request.dtype)
     _check_means(means, request.dtype)
     if math.prod(matrices.shape[:-2]) == 1:
-        factor, faults = request.kept(matrices.reshape(matrix.shape[-2:]))
-        complaint = _complaint(faults, tol, lambda _: request.kind)
-        return Batch(shape, means, factor, np.asarray, working), complaint
-    complaint, is_stored = None, matrices.size * working.itemsize <= MAX_STORED_BYTES
-    stored = _room_for(matrices.shape, working) if is_stored else None
+        factor, defects = request.cached(matrices.reshape(matrix.shape[-2:]))
+        message = _first_error(defects, tol, lambda _: request.kind)
+        return Batch(shape, means, factor, np.asarray, working), message
+    message, is_stored = None, matrices.size * working.itemsize <= MAX_STORED_BYTES
+    stored = _empty_factors(matrices.shape, working) if is_stored else None
     for index in _blocks(matrices, 2):
         name_of = functools.partial(_name_in_batch, request.kind, matrices.shape[:-2], index)
-        found, faults = request.factored(matrices[index], name_of)
-        complaint = complaint or _complaint(faults, tol, name_of)
-        if complaint and stops_early:
+        found, defects = request.factored(matrices[index], name_of)
+        message = message or _first_error(defects, tol, name_of)
+        if message and stops_early:
             break
         if stored is not None:
             stored[index] = found
     if stored is not None:
-        return Batch(shape, means, stored, np.asarray, working), complaint
-    return Batch(shape, means, matrices, lambda part: request.factored(part)[0], working), complaint
+        return Batch(shape, means, stored, np.asarray, working), message
+    return Batch(shape, means, matrices, lambda part: request.factored(part)[0], working), message
 
 
 def checked(
@@ -196,18 +196,18 @@ def checked(
     tol: float | None,
     method: str | None = None,
 ) -> Moments | Batch:
-    """Check every mean and matrix, whose shapes must agree, before anything is drawn."""
+    """Validate every mean and matrix before anything is drawn. The caller checks the shapes."""
     request = Request(kind, method, dtype)
     result: Moments | Batch
     if mean.ndim > 1 or matrix.ndim > 2:
-        result, complaint = _batch(request, mean, matrix, tol, check_valid == "raise")
+        result, message = _batch(request, mean, matrix, tol, check_valid == "raise")
     else:
         _check_means(mean, dtype)
-        factor, faults = request.kept(matrix)
+        factor, defects = request.cached(matrix)
         result = Moments(mean.astype(factor.host.dtype), factor)
-        complaint = _complaint(faults, tol, lambda _: kind) if faults else None
-    if complaint and check_valid == "raise":
-        raise ValueError(complaint)
-    if complaint and check_valid == "warn":
-        warnings.warn(complaint, RuntimeWarning, stacklevel=6)
+        message = _first_error(defects, tol, lambda _: kind) if defects else None
+    if message and check_valid == "raise":
+        raise ValueError(message)
+    if message and check_valid == "warn":
+        warnings.warn(message, RuntimeWarning, stacklevel=6)
     return result

@@ -1,7 +1,7 @@
 """The multivariate normal distribution: mean + factor @ z, for a vector z of normals.
 
-It is a transform like the others while there is one small factor. A larger one, or a batch, is
-applied to blocks of normals in a second pass.
+A single small factor is applied as the samples are generated, like any other transform. A larger
+factor, or a batch of them, is applied to blocks of normals in a second pass.
 """
 
 import functools
@@ -201,9 +201,11 @@ class MultivariateDraws(Draws):
         if method is not None:
             require_choice(method, "method", _METHODS)
             if factor is not None:
-                raise TypeError("method chooses a factor of cov or precision, but factor is given")
+                raise TypeError(
+                    "method applies only to cov or precision, but factor is given; leave method out"
+                )
         if not (tol is None or (isinstance(tol, numbers.Real) and float(tol) >= 0)):
-            raise ValueError(f"tol must be None or a number from 0 up, not {tol!r}")
+            raise ValueError(f"tol must be None or a non-negative number, not {tol!r}")
         kind: factors.Kind = "cov"
         if cov is None:
             kind, cov = ("factor", factor) if precision is None else ("precision", precision)

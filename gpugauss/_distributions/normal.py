@@ -12,8 +12,8 @@ from gpugauss._distributions.base import (
     Transform,
     factory,
     finite,
-    fitting,
     not_negative,
+    within_range,
 )
 from gpugauss._sequence import methods
 from gpugauss._util import dtypes
@@ -30,7 +30,7 @@ from gpugauss.typing import (
     Size,
 )
 
-# What a draw with no size gives: a number from one seed, and an array from a batch.
+# The result of a draw with no size: a number from a Generator, and an array from a BatchGenerator.
 Real = TypeVar("Real")
 Complex = TypeVar("Complex")
 
@@ -59,7 +59,7 @@ def shifted(dtype: object, method: object = "box-muller", terms: object = None) 
         chosen,
         _COMPLEX_AFFINE if is_complex else _AFFINE,
         names=names,
-        rules=(not_negative("scale"), *fitting(chosen, *names)),
+        rules=(not_negative("scale"), *within_range(chosen, *names)),
         defaults=(0.0, 0.0, 1.0) if is_complex else (),
         sample_shape=(2,) if is_complex else (),
     )
@@ -73,9 +73,9 @@ def standard(dtype: object, method: object = "box-muller", terms: object = None)
 
 @factory
 def signed(dtype: object) -> Distribution:
-    """loc + alpha * z, where alpha may be negative, so that noise can be taken back."""
+    """loc + alpha * z, where alpha may be negative, so that noise can be subtracted again."""
     chosen, names = dtypes.one_of(dtype, dtypes.REAL), ("loc", "alpha")
-    method, rules = methods.BOX_MULLER[dtypes.working(chosen)], fitting(chosen, *names)
+    method, rules = methods.BOX_MULLER[dtypes.working(chosen)], within_range(chosen, *names)
     return Distribution(method, chosen, _SIGNED_AFFINE, names, (finite("alpha"), *rules))
 
 

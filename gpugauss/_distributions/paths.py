@@ -26,14 +26,14 @@ from gpugauss.reference import _bridge, _paths
 from gpugauss.typing import Array, Construction, Out, Parameter, RealDtype, SharedArray, Size
 
 MAX_VALUES = 1 << 21  # in one path, over all its motions
-MAX_COMPONENTS = 1024  # of motions, and of times for "pca". Finding them takes a second.
-_BRIDGE_BYTES = 8 + 12 + 24 + 32  # for each time: itself, its places, its weights and its Knot
+MAX_COMPONENTS = 1024  # of motions, and of times for "pca". At this size, PCA takes a second.
+_BRIDGE_BYTES = 8 + 12 + 24 + 32  # per time: the time, its indices, its weights and its Knot
 _CONSTRUCTIONS = typing.get_args(Construction)
 
 
 @dataclass(eq=False)
 class Schedule:
-    """The distribution's one parameter: a plan, and its arrays as the GPU's kernels read them."""
+    """The distribution's only parameter: a plan, with its arrays laid out for the kernels."""
 
     plan: _paths.Plan
 
@@ -57,17 +57,17 @@ class Schedule:
         return MirroredArray(self.plan.mixing.T), MirroredArray(self.plan.order.T)
 
 
-# The largest plan, for 2^21 times and a `cov`, takes 160 MiB, and so is kept alone.
+# The largest plan, for 2^21 times and a `cov`, takes 160 MiB, so it evicts all the others.
 KEPT: Recent[Schedule] = Recent(max_entries=8, max_bytes=128 << 20)
 
 
 def _check_times(times: HostArray) -> None:
     if not np.isfinite(times).all():
-        raise ValueError("times must be finite, but hold NaN or infinity")
+        raise ValueError("times must be finite, but they include NaN or infinity")
     if times[0] < 0:
         raise ValueError(f"times must not be negative, but times[0] is {times[0]}")
-    if (falls := times[1:] <= times[:-1]).any():
-        i = falls.argmax() + 1
+    if (is_out_of_order := times[1:] <= times[:-1]).any():
+        i = is_out_of_order.argmax() + 1
         raise ValueError(f"times must increase, but times[{i}] is {times[i]}, after {times[i - 1]}")
 
 
@@ -77,13 +77,13 @@ def _new_schedule(
     _check_times(times)
     duration, mixing, working = float(times[-1]), None, dtypes.working(dtype)
     if cov is None:
-        require_reach(duration, dtype)
+        require_fits_dtype(duration, dtype)
     else:
         mixing, faults = moments.Request("cov", "eigh", FLOAT64).factored(cov)
         if faults and not faults[0].is_rounding:
             raise ValueError(f"cov is {faults[0].reason}")
         variance = max(float(np.diag(cov).max()), 0)
-        require_reach(duration, working)
+        require_fits_dtype(duration, working)
         if not 10 * math.sqrt(variance) * math.sqrt(duration) <= dtypes.largest(dtype):
             raise ValueError(f"cov is too large for {dtype} over a time of {duration:g}")
         if not 10 * math.sqrt(variance) <= dtypes.largest(working):
@@ -101,9 +101,12 @@ def _schedule(dtype: Dtype, times: HostArray, cov: HostArray | None, constructio
     return KEPT.add(kind, arrays, functools.partial(_new_schedule, dtype, construction), size)
 
 
-def require_reach(duration: float, dtype: Dtype) -> None:
+def require_fits_dtype(duration: float, dtype: Dtype) -> None:
     if not 10 * math.sqrt(duration) <= dtypes.largest(dtype):
-        raise ValueError(f"over a time of {duration:g}, W would be too large for {dtype}")
+        raise ValueError(
+            f"over a time of {duration:g}, the motion would be too large for {dtype};"
+            " use a wider dtype, or larger units of time"
+        )
 
 
 _PATHS = Transform(

@@ -1,4 +1,4 @@
-"""The factors or path plans of recent calls, kept so that a loop does not compute them again."""
+"""A cache for the factors and path plans of recent calls, so that a loop computes each once."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from gpugauss._util.dtypes import HostArray
 
 Value = TypeVar("Value")
 
-_SMALL = 4096  # values. Up to here, comparing two arrays' bytes is quicker than comparing in NumPy.
+_SMALL = 4096  # Up to this many values, comparing bytes is faster than comparing in NumPy.
 
 
 class _Entry(NamedTuple, Generic[Value]):
@@ -27,9 +27,9 @@ def _is_equal(kept: HostArray, given: HostArray) -> bool:
 
 
 class Recent(Generic[Value]):
-    """Values that were made from arrays, found again by the arrays' contents.
+    """A cache of values that are computed from arrays, keyed by the arrays' contents.
 
-    An entry that is larger than `max_bytes` is kept alone, until the next new one.
+    An entry larger than `max_bytes` evicts all the others, and stays until the next is added.
     """
 
     def __init__(self, max_entries: int, max_bytes: float = math.inf) -> None:
@@ -46,14 +46,14 @@ class Recent(Generic[Value]):
     def add(
         self, kind: object, arrays: tuple[HostArray, ...], make: Callable[..., Value], size: int = 0
     ) -> Value:
-        """Keep and return `make(*arrays)`. With copies of the arrays, it takes `size` bytes."""
-        self.entries = self._leaving_room(size)  # Free the room before taking more.
+        """Cache and return `make(*arrays)`. `size` is its size in bytes, with the arrays."""
+        self.entries = self._after_eviction(size)  # Free memory before allocating more.
         copies = tuple([array.copy() for array in arrays])
         value = make(*copies)
-        self.entries = (_Entry(kind, copies, size, value), *self._leaving_room(size))
+        self.entries = (_Entry(kind, copies, size, value), *self._after_eviction(size))
         return value
 
-    def _leaving_room(self, size: int) -> tuple[_Entry[Value], ...]:
+    def _after_eviction(self, size: int) -> tuple[_Entry[Value], ...]:
         entries = self.entries[: self.max_entries - 1]
         while entries and size + sum([entry.size for entry in entries]) > self.max_bytes:
             entries = entries[:-1]

@@ -20,7 +20,7 @@ _INTEGERS = Transform(
 
 @base.factory
 def bernoulli(dtype: object) -> Distribution:
-    """1 with probability `p`, and else 0. The same elements are 1 in every dtype."""
+    """1 with probability `p`, and otherwise 0. The same elements are 1 in every dtype."""
     chosen, names = dtypes.one_of(dtype, (*dtypes.REAL, "bool")), ("p",)
     transform = Transform(
         reference=functools.partial(_samplers.bernoulli, dtype=chosen),
@@ -41,7 +41,7 @@ def exponential(dtype: object) -> Distribution:
         compiled="exponential",
         in_place=False,
     )
-    rules = base.not_negative("scale"), *base.fitting(dtypes.working(chosen), "scale")
+    rules = base.not_negative("scale"), *base.within_range(dtypes.working(chosen), "scale")
     return Distribution(RAW, chosen, transform, names, rules)
 
 
@@ -53,7 +53,7 @@ def signed_words(dtype: object) -> Distribution:
 
 @base.factory
 def integers(dtype: object) -> Distribution:
-    """Integers from 0 to count - 1. With an earlier draw as `carry`, each value has two words."""
+    """Integers from 0 to count - 1. With an earlier draw as `carry`, each uses two words."""
     chosen, names = dtypes.one_of(dtype, ("int64",)), ("carry", "count_high", "count_low")
     rules = tuple(map(base.not_negative, names[1:]))  # A carry wraps, as the values do.
     return Distribution(RAW, chosen, _INTEGERS, names, rules, exact=names)

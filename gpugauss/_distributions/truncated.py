@@ -22,12 +22,12 @@ def truncated(dtype: object) -> Distribution:
     names, largest = ("loc", "scale", *bounds), dtypes.largest(chosen)
 
     def holds_no_value(low: Any, high: Any) -> Any:
-        # Rounding is slow, and an interval that is wider than any dtype's gaps needs none.
+        # Rounding is slow. Skip it if every interval is wider than any dtype's spacing.
         gap = np.minimum(abs(low), abs(high)) / 32 + 2.0**-14
-        if not (is_in_doubt := (high - low <= gap) | (low > largest) | (high < -largest)).any():
-            return is_in_doubt
-        least, greatest = rounded_up(low, chosen), rounded_down(high, chosen)
-        return (least > greatest) | (least == math.inf) | (greatest == -math.inf)
+        if not (may_be_empty := (high - low <= gap) | (low > largest) | (high < -largest)).any():
+            return may_be_empty
+        minimum, maximum = rounded_up(low, chosen), rounded_down(high, chosen)
+        return (minimum > maximum) | (minimum == math.inf) | (maximum == -math.inf)
 
     def overflows(loc: Any, scale: Any, low: Any, high: Any) -> Any:
         upward = (loc + scale > largest) & (high > largest)
@@ -37,8 +37,8 @@ def truncated(dtype: object) -> Distribution:
         base.not_negative("scale"),
         base.finite("scale"),
         base.finite("loc"),
-        # In 16 bits they need not fit the dtype, if the bounds keep the samples in its range.
-        *base.fitting(dtypes.working(chosen), "loc", "scale"),
+        # loc and scale may exceed a 16-bit dtype's range, if the bounds keep the samples within it.
+        *base.within_range(dtypes.working(chosen), "loc", "scale"),
         Rule(bounds, lambda low, high: np.logical_not(low < high), "low must be below high"),
     )
     if chosen != dtypes.FLOAT64:
@@ -121,7 +121,7 @@ class TruncatedDraws(Draws):
         >>> rng.truncated_normal(0, 0.02, size=3, low=-0.04, high=0.04).round(4)
         array([ 0.0083, -0.0378,  0.0078])
 
-        A sample that is at least 1,000 standard deviations above the mean:
+        A sample that is at minimum 1,000 standard deviations above the mean:
 
         >>> round(gpugauss.default_rng(42).truncated_normal(low=1000), 6)
         1000.001104

@@ -14,7 +14,7 @@ from gpugauss._distributions.base import (
     Rule,
     Transform,
     factory,
-    fitting,
+    within_range,
 )
 from gpugauss._sequence.methods import LEADING_UNIFORM, RAW, UNIFORM
 from gpugauss._util import dtypes
@@ -36,7 +36,7 @@ def unit(dtype: object) -> Distribution:
 
 @factory
 def leading(dtype: object) -> Distribution:
-    """As `unit`, with one value a word in float32 too."""
+    """Like `unit`, but with one value per word in float32 too, as Sobol points need."""
     general = unit(dtype)
     if general.dtype == dtypes.FLOAT64:
         return general
@@ -57,7 +57,7 @@ def interval(dtype: object) -> Distribution:
     rules = (
         Rule(names, is_too_wide, f"high - low must be finite in {working}", OverflowError),
         Rule(names, lambda low, high: low > high, "low must not be above high"),
-        *fitting(chosen, *names),
+        *within_range(chosen, *names),
     )
     if chosen != dtypes.FLOAT64:
         rules += (Rule(names, holds_no_value, f"no {chosen} value lies in [low, high)"),)

@@ -1,4 +1,4 @@
-"""What generators, batches and Sobol sequences share: a device, and how they are pickled."""
+"""The base class of Generator, BatchGenerator and Sobol: their device, and pickling."""
 
 import abc
 from typing import Any
@@ -29,7 +29,7 @@ class Sampler:
 
     @abc.abstractmethod
     def _restore(self, saved: dict[str, Any], request: str, backend: Backend) -> None:
-        """Start from what `_saved` has returned, on this device."""
+        """Initialize from a dict that `_saved` returned, on the given device."""
 
     def __getstate__(self) -> dict[str, Any]:
         inherited = claims.handed_on(self._drawer.cursor.claim)

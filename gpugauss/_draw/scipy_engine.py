@@ -1,4 +1,4 @@
-"""A Sobol sequence as one of SciPy's engines. Only `Sobol.to_scipy` imports this, and SciPy."""
+"""A Sobol sequence as a SciPy engine. It is imported on demand, since SciPy is slow to load."""
 
 import copy
 from typing import Any, Self
@@ -18,7 +18,7 @@ def _count(n: object) -> int:
 
 
 class SobolEngine(qmc.QMCEngine):
-    """The points of a `gpugauss.Sobol`, from the one that it stood at."""
+    """The points of a `gpugauss.Sobol`, starting from its position when `to_scipy` was called."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class SobolEngine(qmc.QMCEngine):
         rng: np.random.Generator | None = None,
         seed: np.random.Generator | None = None,
     ) -> None:
-        """Scramble a sequence anew. `qmc_quad` calls this for each estimate after its first.
+        """Create a new scrambling. `qmc_quad` calls this for each estimate after its first.
 
         SciPy is changing the name of the generator that it passes from `seed` to `rng`.
         """
@@ -36,16 +36,16 @@ class SobolEngine(qmc.QMCEngine):
 
     @classmethod
     def of(cls, sobol: Any, seed: Seed) -> Self:
-        """Take a sequence over. `seed` is for the further scramblings that SciPy may ask for."""
+        """Wrap a sequence without copying it. `seed` seeds any further scramblings."""
         engine = cls.__new__(cls)
         engine._start(sobol, seed)
         return engine
 
     def _start(self, sobol: Any, seed: Seed) -> None:
-        # SciPy 1.14 takes a generator only as `seed`, which later versions take too.
+        # SciPy 1.14 accepts a generator only as `seed`. Later versions still accept that name.
         super().__init__(sobol.d, seed=np.random.default_rng(seed))
         self._sobol, self._first = sobol, sobol.state["point"]
-        self._init_quad = {"like": sobol}  # what qmc_quad passes to the class, with a generator
+        self._init_quad = {"like": sobol}  # qmc_quad calls the class with these and a generator.
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)  # A shallow copy would share the position, but not the count.

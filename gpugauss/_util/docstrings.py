@@ -81,7 +81,7 @@ ValueError
     If a seed is negative or too large, or `device` is not a valid name.""",
     "state_errors": """
 TypeError
-    If the assigned value is not a state.
+    If the assigned value is not a dict of this kind.
 ValueError
     If the assigned state is corrupt, or has a newer format than this release reads.""",
     "device_parameters": """

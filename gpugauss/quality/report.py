@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 FALSE_ALARM_RATE = 1e-3
-# Seventeen tests can raise a false alarm. The rest of the budget covers their approximations.
+# Up to 17 tests can give a false positive. Dividing by 20 allows for their approximate p-values.
 THRESHOLD = FALSE_ALARM_RATE / 20
 
 
@@ -37,7 +37,7 @@ class Result:
     observed: float
     expected: float
     p_value: float | None = None
-    is_limit: bool = False  # Only too large a value fails.
+    is_limit: bool = False
 
     @property
     def passed(self) -> bool:

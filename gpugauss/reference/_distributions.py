@@ -13,7 +13,7 @@ from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import HostArray
 from gpugauss.reference._rounding import uniform_ends
 
-# Up to so many rows and columns in its factor, a multivariate sample is an ordered sum.
+# A factor with at most this many rows and columns is applied by summing in a fixed order.
 ORDERED_SUM_LIMIT = 16
 
 
@@ -132,8 +132,8 @@ def uniform(u: HostArray, low: ArrayLike, high: ArrayLike, dtype: object = None)
     start, end = np.asarray(low, u.dtype), np.asarray(high, u.dtype)
     x: HostArray = np.minimum(normal(u, start, end - start), np.nextafter(end, start))
     if chosen != np.float64:
-        least, greatest = (limit.astype(u.dtype) for limit in uniform_ends(low, high, chosen))
-        np.maximum(np.minimum(x, greatest, out=x), least, out=x)
+        minimum, maximum = (limit.astype(u.dtype) for limit in uniform_ends(low, high, chosen))
+        np.maximum(np.minimum(x, maximum, out=x), minimum, out=x)
     return x.astype(chosen, copy=False)
 
 
@@ -169,7 +169,8 @@ def multivariate_normal(z: HostArray, mean: ArrayLike, factor: ArrayLike) -> Hos
     mean, factor = np.asarray(mean, z.dtype), np.asarray(factor, z.dtype)
     if not 2 <= factor.ndim <= z.ndim + 1 or factor.shape[-2:] != mean.shape[-1:] + z.shape[-1:]:
         raise ValueError(
-            f"a factor of shape {factor.shape} does not take z {z.shape} to mean {mean.shape}"
+            f"factor must have shape (..., d, k) to take z of shape (..., k) to a mean of shape"
+            f" (..., d), but factor has {factor.shape}, z {z.shape} and mean {mean.shape}"
         )
     x: HostArray
     d, k = factor.shape[-2:]

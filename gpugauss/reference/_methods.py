@@ -13,7 +13,7 @@ Words = NDArray[np.uint64]
 
 
 def checked(words: Words, group: int = 0) -> Words:
-    """Refuse all but uint64 words and, given a group's length, a vector of whole groups."""
+    """Raise unless `words` are uint64 and, if `group` is given, a vector of whole groups."""
     if getattr(words, "dtype", None) != UINT64:
         raise TypeError(f"words must be an array of uint64, not {getattr(words, 'dtype', words)!r}")
     if group and (words.ndim != 1 or len(words) % group):
@@ -22,7 +22,7 @@ def checked(words: Words, group: int = 0) -> Words:
 
 
 def open_unit(words: Words) -> HostArray:
-    """Return u = (w + 1/2) / 2^64. For 1 - u with all its digits, pass the complemented words."""
+    """Return u = (w + 1/2) / 2^64. For an accurate 1 - u, pass `~words`."""
     u = words.astype(np.float64)
     u += 0.5
     u *= 2.0**-64
@@ -176,7 +176,7 @@ def box_muller64(words: Words) -> HostArray:
     square = tangent * tangent
     radius /= 1 + square
     cosine = np.subtract(1, square, out=square)
-    cosine += 2.0**-64  # Moves only an exact zero, which no angle of the stream has.
+    cosine += 2.0**-64  # This changes only an exact 0, which the true cosine never is.
     tangent *= 2
     return _pairs(radius, cosine, tangent)
 
@@ -203,7 +203,7 @@ def inverse_cdf(words: Words) -> HostArray:
     >>> gpugauss.reference.inverse_cdf(np.array([0, 2**64 - 1], np.uint64)).round(2)
     array([-9.16,  9.16])
     """
-    # Fold onto the lower half, where probabilities keep their digits.
+    # Use symmetry to work with probabilities below 1/2, which floats represent more accurately.
     samples: HostArray = forks.imported("scipy.special").ndtri(
         open_unit(np.minimum(checked(words), ~words))
     )

@@ -65,7 +65,7 @@ def coarse_count(x: float, y: float, levels: int) -> int:
 def coarse_terms(x: float, y: float, count: int, scale: float) -> Terms:
     """Return what the first `count` terms of each point add to scale * (W(y) - W(x)).
 
-    Where both points lie under one hat, its heights are subtracted before they meet a normal.
+    Where both points lie under one hat, its heights are subtracted first, to avoid cancellation.
     """
     if not count:
         return NO_TERMS

@@ -1,8 +1,8 @@
 """Brownian paths of one motion, or of several correlated ones, at given times.
 
 The covariance of k motions at n times is the Kronecker product of a k × k matrix and an n × n one,
-so each has a small factor of its own. A path is `mixing @ z[order].T @ in_time.T`, where the bridge
-may stand for `in_time`.
+so each can be factored separately. A path is `mixing @ z[order].T @ in_time.T`. With the bridge
+construction, bisection takes the place of the product with `in_time`.
 """
 
 from typing import NamedTuple
@@ -45,20 +45,20 @@ class Plan(NamedTuple):
 
 
 def _principal_components(times: HostArray) -> HostArray:
-    """Return those of min(s, t). They are summed from increments, so short steps stay accurate."""
+    """Factor the covariance min(s, t). Summing increments keeps short steps accurate."""
     steps = np.sqrt(np.diff(times, prepend=0))
     cholesky = np.tri(len(times)) * steps
     return np.cumsum(steps[:, None] * _components.rotation(cholesky[None])[0], axis=0)
 
 
 def _lengths(factor: HostArray) -> HostArray:
-    """Return the lengths of a factor's columns, in proportion. Rounding error counts as equal."""
+    """Return the relative lengths of a factor's columns. All negligible ones count as equal."""
     lengths: HostArray = np.linalg.norm(factor / (abs(factor).max() or 1), axis=0)
     return lengths.clip(_components.TIE * float(lengths.max()))
 
 
 def _by_variance(of_motions: HostArray, in_time: HostArray) -> HostArray:
-    """Number all pairs of components from the most variance to the least."""
+    """Rank all pairs of a time component and a motion component by decreasing variance."""
     ranking = _components.descending(np.outer(in_time, of_motions).ravel())
     order = np.empty(len(ranking), np.uint32)
     order[ranking] = np.arange(len(ranking))
@@ -78,7 +78,7 @@ def mixed(z: HostArray, plan: Plan) -> HostArray:
 
 
 def paths(z: HostArray, plan: Plan) -> HostArray:
-    """Return W for the normals on z's last axis, which becomes axes for any motions, and times."""
+    """Turn the normals on z's last axis into a path, of shape (times,) or (motions, times)."""
     rows = mixed(z, plan)
     if isinstance(plan.in_time, _bridge.Bridge):
         return _bridge.brownian_paths(rows, plan.in_time)[..., 1 - plan.starts_at_zero :]

@@ -10,7 +10,7 @@ from gpugauss._util.dtypes import Dtype, HostArray
 
 
 def rounded_up(x: ArrayLike, dtype: Dtype) -> HostArray:
-    """Return the least value of `dtype` not below `x`, passing over float32's subnormal range."""
+    """Return the smallest value of `dtype` not below `x`, skipping float32's subnormal range."""
     x = np.asarray(x, np.float64)
     if dtype != np.float64:
         x = np.where(abs(x) < 2.0**-126, (x > 0) * 2.0**-126, x)
@@ -26,13 +26,13 @@ def rounded_down(x: ArrayLike, dtype: Dtype) -> HostArray:
 
 def _ends(low: ArrayLike, high: ArrayLike, dtype: Dtype) -> tuple[HostArray, HostArray]:
     low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
-    least, greatest = rounded_up(low, dtype), rounded_down(np.nextafter(high, -np.inf), dtype)
-    return np.where(low == high, -np.inf, least), np.where(low == high, np.inf, greatest)
+    minimum, maximum = rounded_up(low, dtype), rounded_down(np.nextafter(high, -np.inf), dtype)
+    return np.where(low == high, -np.inf, minimum), np.where(low == high, np.inf, maximum)
 
 
 _ends_of_numbers: Callable[..., tuple[HostArray, HostArray]] = functools.lru_cache(256)(_ends)
 
 
 def uniform_ends(low: ArrayLike, high: ArrayLike, dtype: Dtype) -> tuple[HostArray, HostArray]:
-    """Return the least and the greatest value in [low, high). Equal bounds set no limit."""
+    """Return the smallest and the largest value in [low, high). Equal bounds set no limit."""
     return (_ends_of_numbers if type(low) is type(high) is float else _ends)(low, high, dtype)

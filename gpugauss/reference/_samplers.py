@@ -21,7 +21,7 @@ def bernoulli(words: Words, p: ArrayLike, dtype: Dtype) -> HostArray:
 
 def exponential(words: Words, scale: ArrayLike, dtype: Dtype) -> HostArray:
     """Return -scale * ln(u), for u = (w + 1/2) / 2^64."""
-    nearer = open_unit(np.minimum(words, ~words))  # Near 1, only 1 - u keeps its digits.
+    nearer = open_unit(np.minimum(words, ~words))  # Near 1, 1 - u is more accurate than u.
     standard = -np.where(words >> 63, np.log1p(-nearer), np.log(nearer))
     working = dtypes.working(dtype)
     x: HostArray = standard.astype(working) * np.asarray(scale, working)

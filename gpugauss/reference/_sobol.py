@@ -11,7 +11,7 @@ import numpy as np
 
 from gpugauss._util.dtypes import HostArray
 
-MOST_DIMENSIONS = 21201
+MAX_DIMENSIONS = 21201
 INDEX_BITS = 46  # There are 2^46 points.
 SCRAMBLING_WORDS = 64  # for each dimension
 
@@ -43,7 +43,7 @@ def scrambled(plain: HostArray, words: HostArray) -> tuple[HostArray, HostArray]
     """
     shifts, *below = words.reshape(-1, SCRAMBLING_WORDS).T
     product = np.zeros_like(plain)
-    for digit in range(INDEX_BITS):  # No direction has a later one, and row k none past k.
+    for digit in range(INDEX_BITS):  # Row k has no set bit after its first k + 1.
         column = below[digit] >> digit + 1 | 1 << 63 - digit
         product[digit:] ^= (plain[digit:] >> 63 - digit & 1) * column
     return shifts, product
@@ -58,5 +58,5 @@ def points(shifts: HostArray, directions: HostArray, indices: HostArray) -> Host
 
 
 def leading_uniform32(words: HostArray) -> HostArray:
-    """Return (w >> 40) / 2^24. Only a Sobol word's leading bits are balanced, so it gives one."""
+    """Return (w >> 40) / 2^24, one value per word: only its leading bits are evenly spread."""
     return (words >> 40).astype(np.float32) * np.float32(2.0**-24)

@@ -1,8 +1,8 @@
-"""The truncated normal: one word a sample, by the quantile at p = (w + 1/2) / 2^64.
+"""The truncated normal distribution: each word w gives the quantile at p = (w + 1/2) / 2^64.
 
-In sigmas the interval is [a, b], mirrored if need be so that |a| <= b. With q = 1 - p and Q the
-upper tail's probability, the quantile z solves Q(z) = q Q(a) + p Q(b). Three regimes keep its
-digits: the centre, the tail, and narrow intervals.
+In standard deviations the interval is [a, b], mirrored if necessary so that |a| <= b. With
+q = 1 - p and Q the survival function, the quantile z solves Q(z) = q Q(a) + p Q(b). To stay
+accurate, it is solved in one of three ways: for the centre, the tail, and narrow intervals.
 """
 
 import math
@@ -23,7 +23,7 @@ TAIL_FROM = 4.0
 
 
 class Interval(NamedTuple):
-    """A draw's parameters, in float64, and its bounds in sigmas."""
+    """A draw's parameters, in float64, and its bounds in standard deviations."""
 
     loc: HostArray
     scale: HostArray
@@ -32,8 +32,8 @@ class Interval(NamedTuple):
     far: HostArray
     a: HostArray
     b: HostArray
-    width: HostArray  # b - a, with its digits
-    ends: tuple[HostArray, HostArray]  # the least and the greatest value of the dtype within it
+    width: HostArray  # b - a, computed without cancellation
+    ends: tuple[HostArray, HostArray]  # the smallest and the largest value of the dtype within it
 
     @classmethod
     def of(
@@ -69,7 +69,7 @@ def _centre(p: HostArray, q: HostArray, a: HostArray, b: HostArray, _: HostArray
 
 
 def _hazard(x: HostArray) -> HostArray:
-    """Return the density over Q, which stays near x where both underflow."""
+    """Return the density divided by Q. The ratio stays near x even where both underflow."""
     erfcx: Callable[[HostArray], HostArray] = forks.imported("scipy.special").erfcx
     return math.sqrt(2 / math.pi) / erfcx(x * math.sqrt(0.5))
 
@@ -77,7 +77,7 @@ def _hazard(x: HostArray) -> HostArray:
 def _tail(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostArray) -> HostArray:
     """Return t = z - a, in log space: ln Q(a) - ln Q(a + t) = t (a + t/2) + ln h(a + t) / h(a).
 
-    The slope of that is the hazard h. Its quadratic starts Newton's method.
+    The derivative of that is the hazard h. Newton's method starts from a quadratic approximation.
     """
     hazard = _hazard(a)
     whole = width * (a + width / 2) + np.log(_hazard(np.minimum(b, 2 * a + 40)) / hazard)
@@ -90,7 +90,7 @@ def _tail(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostArr
 
 
 def _narrow(p: HostArray, q: HostArray, a: HostArray, b: HostArray, width: HostArray) -> HostArray:
-    """Return (z - a) / width, for a density that is a straight line to rounding."""
+    """Return (z - a) / width, for an interval so narrow that the density is linear."""
     t: HostArray = p - p * q * (width * (a + b) / 4)
     return t
 

@@ -22,8 +22,8 @@ Tensors = TypeVar("Tensors", bound=torch.Tensor | Iterable[torch.Tensor])
 _is_compiling = torch.compiler.is_compiling
 
 
-def _is_watched() -> bool:
-    """Return whether anything must see each operator: a compiler, a tracer or a mode."""
+def _is_intercepted() -> bool:
+    """Return whether a compiler, a tracer or a mode needs to see each operator."""
     if _is_compiling() or dispatch_modes() or is_transformed() or is_jit_tracing():
         return True
     # `make_fx(pre_dispatch=True)` keeps its mode on a stack of its own, beside a function mode.
@@ -31,7 +31,7 @@ def _is_watched() -> bool:
 
 
 def _has_tangent(value: object) -> bool:
-    """As `tensors.has_tangent`, which torch.compile cannot trace since it reads `sys.modules`."""
+    """Like `tensors.has_tangent`, but without `sys.modules`, which torch.compile cannot trace."""
     is_possible = forward_ad._current_level >= 0 and isinstance(value, torch.Tensor)
     return is_possible and forward_ad.unpack_dual(value).tangent is not None
 
@@ -41,7 +41,7 @@ def _number(value: Any, name: str) -> float:
         return value
     if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
         raise ValueError(
-            f"{name} requires grad, and none would reach it; write mean + std * randn()"
+            f"{name} requires grad, but no gradient would reach it; write mean + std * randn()"
         )
     if _has_tangent(value):
         raise ValueError(
@@ -63,16 +63,16 @@ def _fill(name: str, tensors: list[Any], given: tuple[float, ...], generator: An
             real.append(tensor)
             is_plain = is_plain and type(tensor) in _eager.PLAIN
     if tensors and not real:
-        return  # As PyTorch's, it takes nothing from the generator.
+        return  # As in PyTorch, meta tensors do not advance the generator.
     if (
         generator is not None
-        or (is_plain and not _is_watched())
+        or (is_plain and not _is_intercepted())
         or any(map(_shards.is_sharded, real))
     ):
         _eager.fill(name, real, given, generator)
         return
     key = _ops.next_key(real[0]) if real else _ops.key()
-    with torch.no_grad():  # Inductor would take a detached view for a whole tensor.
+    with torch.no_grad():  # Not detach(): Inductor would treat a detached view as a whole tensor.
         getattr(_ops, name)(real if name == "add_noise_" else real[0], key, *given)
 
 
@@ -132,12 +132,12 @@ def randn(
         shape = torch.empty(*size, **(options | {"device": "meta"})).shape
         normal_(out.resize_(shape), generator=generator)
         return out.requires_grad_() if requires_grad else out
-    if dtype is not None:  # PyTorch is slower to read a keyword.
+    if dtype is not None:  # Passing dtype=None would make torch.empty slower.
         options["dtype"] = dtype
     tensor = torch.empty(*size, **options)
     if tensor.is_meta:
         pass
-    elif generator is None and _is_watched() and not options.get("pin_memory"):
+    elif generator is None and _is_intercepted() and not options.get("pin_memory"):
         _eager.require_floating(tensor.dtype)
         tensor = _ops.traced_draw("normal", tensor, 0.0, 1.0)
     else:
@@ -187,7 +187,7 @@ def randn_like(
     """
     tensor = torch.empty_like(input, **options)
     if type(tensor) is torch.Tensor and tensor.is_contiguous() and not options.get("pin_memory"):
-        if generator is None and _is_watched():
+        if generator is None and _is_intercepted():
             tensor = randn(tensor.shape, dtype=tensor.dtype, device=tensor.device)
         elif not tensor.is_meta:
             _eager.fill_new(tensor, generator)
@@ -335,7 +335,7 @@ def _description(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.dtype, tensor.device, placements
 
 
-def _require_alike(inputs: list[Any], outs: list[Any]) -> None:
+def _require_matching(inputs: list[Any], outs: list[Any]) -> None:
     if len(inputs) != len(outs):
         raise ValueError(f"there are {len(inputs)} tensors, but out has {len(outs)}")
     for pair in zip(inputs, outs, strict=True):
@@ -397,8 +397,8 @@ def add_noise(
     tensor([10., 20., 30.])
     """
     inputs, outs, given = _listed(tensors), _listed(out), (_number(alpha, "alpha"),)
-    _require_alike(inputs, outs)
-    if not _is_watched():
+    _require_matching(inputs, outs)
+    if not _is_intercepted():
         real = [tensor for tensor in outs if not tensor.is_meta]
         _eager.check("add_noise_", real, given, generator)
         if shares_memory(*([_shards.local(x) for x in each] for each in (inputs, real))):

@@ -19,10 +19,10 @@ Result = TypeVar("Result")
 Samplers: TypeAlias = Literal["all", "normal"]
 
 
-# Inside a traced function, two operators mark where an override begins and ends. A graph that is
-# run as it is enters the override. One that is compiled further has our operators in place of its
-# samplers, and loses the markers.
-_open: dict[int, Any] = {}  # what leaves each override, by the address of its token
+# Inside a traced function, two operators mark where an override begins and ends. If the graph is
+# run directly, they enter and leave the override. If it is compiled further, our operators replace
+# its samplers, and the markers are removed.
+_open: dict[int, Any] = {}  # the finalizer that ends each override, by its token's address
 
 
 def _close(address: int, entry: Any) -> None:

@@ -25,9 +25,9 @@ def _header(name: str) -> Path:
 
 @functools.cache
 def inlined(*headers: str) -> str:
-    """Return the headers with all that they include written out.
+    """Return the text of the headers, with each `#include` of ours replaced by its file.
 
-    CuPy's kernel cache does not look into included files, and would serve stale kernels.
+    CuPy's kernel cache ignores changes to included files, and would return stale kernels.
     """
     seen = set()
 
