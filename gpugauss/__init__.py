@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpugauss._util import forks as _forks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from gpugauss import reference

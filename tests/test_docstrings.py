@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[1]
 # Each public module, and the optional library that it needs.
 MODULES = {
     "gpugauss": None,
+    "gpugauss.jax": "jax",
     "gpugauss.numba": "numba",
     "gpugauss.reference": None,
     "gpugauss.torch": "torch",

@@ -69,7 +69,8 @@ points : array of shape (n, d)
     "draw_errors": """
 RuntimeError
     If another process inherited this object and drew from it first, or if a CUDA graph
-    is being captured and could not replay the draw.
+    is being captured and could not replay the draw. Also under `jax.jit`, where the
+    samples would become a constant.
 TypeError
     If an argument has the wrong type, or `dtype` is unsupported or is not that of `out`.""",
     "seed_errors": """
@@ -98,6 +99,13 @@ TypeError
     "z": """
 z : ndarray of float64 or float32
     Standard normal samples. The parameters are rounded to this array's dtype.""",
+    # gpugauss.jax
+    "key": """
+key : jax.Array
+    One key, from `jax.random.key` or `jax.random.PRNGKey`. Use `jax.vmap` for many.""",
+    "out_sharding": """
+out_sharding : NamedSharding or PartitionSpec, optional
+    How to shard the result. It does not affect the values.""",
     # gpugauss.torch
     "generator": """
 generator : torch.Generator, list of torch.Generator or gpugauss generator, optional

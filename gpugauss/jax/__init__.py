@@ -2,6 +2,8 @@
 
 These are pure functions of a JAX key, so they work under `jit`, `vmap`, `scan` and `grad`.
 
+Examples
+--------
 >>> import jax, gpugauss.jax
 >>> gpugauss.jax.normal(jax.random.key(0), (2, 3)).shape
 (2, 3)

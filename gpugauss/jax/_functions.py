@@ -11,6 +11,7 @@ from jax.scipy.special import log_ndtr
 
 from gpugauss._draw.arguments import checked_shape
 from gpugauss._util import dtypes
+from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import FLOAT32, Dtype, Shape
 from gpugauss.jax._fills import Draw
 from gpugauss.jax._keys import KEY_RULE, seed_of
@@ -75,6 +76,7 @@ def _normal(key: Any, shape: Shape, dtype: Any, sharding: Any) -> Any:
     return _samples(Draw(shape, dtype), sharding, seed_of(key))
 
 
+@documented
 def normal(
     key: Any, shape: int | Sequence[int] = (), dtype: Any = None, *, out_sharding: Any = None
 ) -> jax.Array:
@@ -82,11 +84,27 @@ def normal(
 
     Parameters
     ----------
-    key : a single key, from `jax.random.key` or `jax.random.PRNGKey`. Use `jax.vmap` for many.
-    shape : the shape of the result.
-    dtype : a floating-point or complex type. The default is float32, or float64 with x64 enabled.
-    out_sharding : a `NamedSharding` or `PartitionSpec` for the result. It changes no value.
+    {key}
+    shape : int or tuple of ints, optional
+        The shape of the result. The default is a scalar.
+    dtype : dtype, optional
+        A floating-point or complex type. The default is float32, or float64 with x64 enabled.
+    {out_sharding}
 
+    Returns
+    -------
+    samples : jax.Array
+        The samples, which are the same on every device, up to rounding.
+
+    Raises
+    ------
+    TypeError
+        If `key` is not a key, or `shape` does not hold integers.
+    ValueError
+        If `key` holds several keys, `shape` is negative, or `dtype` is not supported.
+
+    Examples
+    --------
     >>> import jax, gpugauss.jax
     >>> print(f"{gpugauss.jax.normal(jax.random.key(0), dtype='float32'):.4f}")
     0.7182
@@ -138,6 +156,7 @@ def _truncated_normal(
     return _quantiles(Draw(_shape(common), dtype, True, known), sharding, seed_of(key), *bounds)
 
 
+@documented
 def truncated_normal(
     key: Any,
     lower: Any,
@@ -151,14 +170,30 @@ def truncated_normal(
 
     Parameters
     ----------
-    key : a single key, from `jax.random.key` or `jax.random.PRNGKey`. Use `jax.vmap` for many.
-    lower, upper : numbers or arrays, which may be infinite, traced or differentiated. They are
-        rounded to `dtype`. Python numbers that are out of order raise `ValueError`, and arrays
-        give NaN wherever they are.
-    shape : the shape of the result, to which the bounds must broadcast. The default is theirs.
-    dtype : a floating-point type. The default is float32, or float64 with x64 enabled.
-    out_sharding : a `NamedSharding` or `PartitionSpec` for the result. It changes no value.
+    {key}
+    lower, upper : float or array
+        The bounds, which may be infinite, traced or differentiated. They are rounded to `dtype`.
+    shape : int or tuple of ints, optional
+        The shape of the result, to which the bounds must broadcast. The default is theirs.
+    dtype : dtype, optional
+        A floating-point type. The default is float32, or float64 with x64 enabled.
+    {out_sharding}
 
+    Returns
+    -------
+    samples : jax.Array
+        The samples. If the bounds are arrays, a sample is NaN where `lower` is not below `upper`.
+
+    Raises
+    ------
+    TypeError
+        If `key` is not a key, a bound is not real, or `shape` does not hold integers.
+    ValueError
+        If the bounds are Python numbers and `lower` is not below `upper`, the shapes do not
+        broadcast, `key` holds several keys, or `dtype` is not supported.
+
+    Examples
+    --------
     >>> import jax, gpugauss.jax
     >>> print(f"{gpugauss.jax.truncated_normal(jax.random.key(0), 10, 11):.4f}")
     10.0359

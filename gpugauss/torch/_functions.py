@@ -110,6 +110,7 @@ def randn(
     ------
     ValueError
         If there are several generators, and their number is not the length of the first axis.
+        Also if `out` is not on `device`.
     {torch_errors}
 
     Examples
