@@ -54,7 +54,7 @@ def test_calls_can_take_turns(monkeypatch, tmp_path):
         clock[0] += seconds
 
     monkeypatch.setattr(timing, "burst", lambda call, wait, rest: (call(), 1.0)[-1])
-    monkeypatch.setattr(harness.time, "process_time", lambda: clock[0])
+    monkeypatch.setattr(harness, "_cpu_seconds", lambda: clock[0])
     race = Race("row", "cpu", 12, lambda: spend(next(costs)), {"peer": lambda: lambda: spend(6)})
     found = harness.run_race(race, Setup(False, tmp_path, rounds=3))
     assert (found["ours"], found["ratio"]) == ({"burst": 6}, 3)

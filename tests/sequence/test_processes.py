@@ -169,11 +169,13 @@ def test_a_fork_amid_draws_neither_hangs_nor_repeats():
     ("engine", "module"),
     [
         ("numpy", "scipy.special"),
+        ("numba", "llvmlite"),
         ("numba", "numba"),
         ("numba", "gpugauss._backends.cpu.compiled.source.runs"),
     ],
 )
-def test_a_fork_during_a_first_import_does_not_hang(engine, module):
+def test_a_fork_during_a_first_import_does_not_hang(engine, module, tmp_path):
+    # The cache is empty, or Numba itself would never be imported.
     code = f"""
         import concurrent.futures.thread, logging, os, signal, sys, threading, time, warnings
         import gpugauss
@@ -189,7 +191,7 @@ def test_a_fork_during_a_first_import_does_not_hang(engine, module):
             print(round(draw(), 4), flush=True)
             os._exit(0)
         os.waitpid(child, 0)"""
-    assert python(code, GPUGAUSS_CPU=engine) == str(
+    assert python(code, GPUGAUSS_CPU=engine, NUMBA_CACHE_DIR=str(tmp_path)) == str(
         round(cpu_rng().standard_normal(method="inverse-cdf"), 4)
     )
 
