@@ -33,6 +33,8 @@ _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
 def _time(value: Any, name: str) -> float:
+    if type(value) is not float:
+        arrays.require_no_jax_tracer(value, name)
     number = value.item() if getattr(value, "shape", None) == () else value
     if type(number) is not float and (
         isinstance(number, bool) or not isinstance(number, numbers.Real)

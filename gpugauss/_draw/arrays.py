@@ -77,7 +77,7 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
             f" __cuda_array_interface__ or DLPack, not {type(out).__name__}"
         )
     if borrowed.read_only:
-        raise ValueError(f"out is read-only (a {type(out).__name__})")
+        raise ValueError(f"out is read-only (its type is {type(out).__name__})")
     if borrowed.written:
         tensors.require_writable(out)
     array = borrowed.array

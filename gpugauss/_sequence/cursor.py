@@ -176,7 +176,7 @@ class NetCursor(BaseCursor):
     def require_room(self, points: int) -> None:
         if not 0 <= self.point + points <= POINTS:
             raise ValueError(
-                f"the sequence has the points 0 to 2^46 - 1, and {points:,} more from point"
+                f"the sequence has the points 0 to 2^46 - 1, and moving by {points:,} from point"
                 f" {self.point:,} would pass its {'start' if points < 0 else 'end'}"
             )
 

@@ -19,12 +19,19 @@ def _trace_states() -> tuple[Any, Any]:
 
 
 def require_none() -> None:
-    """Raise under `jit`, `scan` and the like. Outside those, `grad` runs its function each time."""
+    """Raise under `jit`, `scan`, `vmap` and the like. `grad` alone runs its function each time."""
     if (jax := sys.modules.get("jax")) is None:
         return
     present, untraced = _trace_states()
-    if present(()) == untraced:
+    if (trace := present(())) == untraced:
         return
+    while trace is not None:
+        if type(trace).__name__ == "BatchTrace":
+            raise RuntimeError(
+                "under jax.vmap, a generator's draw would give every element the same values; use"
+                " gpugauss.jax.normal with a key for each element, or draw outside"
+            )
+        trace = getattr(trace, "parent_trace", None)
     if isinstance(jax.lax.iota("int32", 1), jax.core.Tracer):
         raise RuntimeError(
             "JAX is tracing this function, so a generator's draw would become a constant that"

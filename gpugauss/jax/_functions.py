@@ -16,6 +16,7 @@ from gpugauss._util.dtypes import FLOAT32, Dtype, Shape
 from gpugauss.jax._fills import Draw
 from gpugauss.jax._keys import KEY_RULE, seed_of
 from gpugauss.jax._shards import sharded_fill
+from gpugauss.jax._slopes import slopes
 
 _ARRAYS = jax.Array, np.ndarray
 _NUMBERS = *_ARRAYS, np.generic, int, float, complex
@@ -124,20 +125,14 @@ def _quantiles(draw: Draw, sharding: Any, seed: Any, lower: Any, upper: Any) -> 
 
 @_quantiles.defjvp
 def _moved_quantiles(draw: Draw, sharding: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    """For the quantile x at p, dx/da = (1 - p) pdf(a) / pdf(x), and dx/db = p pdf(b) / pdf(x).
-
-    The same words with no bounds give z, the normal quantile of p, so p keeps its digits anywhere.
-    """
+    """The same words with no bounds give z, the normal quantile of p, so p keeps its digits."""
     seed, working = primals[0], dtypes.working(draw.dtype)
     bounds, precise = [bound.astype(working) for bound in primals[1:]], draw._replace(dtype=working)
     x, edge = _quantiles(precise, sharding, seed, *bounds), jnp.full([1] * len(draw.shape), np.inf)
     unbounded = precise._replace(known_bounds=(-np.inf, np.inf))
     z = _samples(unbounded, sharding, seed, -edge, edge)
-    change = 0
-    for bound, tangent, sign in zip(bounds, tangents[1:], (-1, 1), strict=True):
-        finite = jnp.where(jnp.isinf(bound), x, bound)
-        slope = jnp.exp(log_ndtr(sign * z) + (x - finite) * (x + finite) / 2)
-        change += jnp.where(jnp.isinf(bound), 0, slope) * tangent.astype(working)
+    by_lower, by_upper = slopes(x, bounds[0], bounds[1], log_ndtr(z), log_ndtr(-z))
+    change = by_lower * tangents[1].astype(working) + by_upper * tangents[2].astype(working)
     values = x if precise == draw else _quantiles(draw, sharding, *primals)
     return values, jnp.astype(change, draw.dtype)
 

@@ -49,6 +49,6 @@ def sharded_fill(draw: Draw, sharding: Any, seed: Any, *bounds: Any) -> Any:
         row_bounds = (bound.reshape(bound.shape[last:]) for bound in bounds)
         return fill(draw._replace(shape=local[last:]), seeds, *row_bounds).reshape(local)
 
-    return jax.shard_map(fill_shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=sharding.spec)(
-        seed, *bounds
-    )
+    mapped = jax.shard_map(fill_shard, mesh=mesh, in_specs=PartitionSpec(), out_specs=sharding.spec)
+    with jax.disable_jit(False):  # Otherwise each operation of a jump would be compiled apart.
+        return jax.jit(mapped)(seed, *bounds)

@@ -82,7 +82,9 @@ def test_gradients_pass_the_noise(route, wrap):
     assert_right(jax.jit(jax.grad(wrap(loss)))(jnp.ones(9), KEY), expected)
 
 
-@pytest.mark.parametrize("bounds", [(-1, 2), (0.5, np.inf), (-np.inf, -3), (8, 9), (1, 1.01)])
+@pytest.mark.parametrize(
+    "bounds", [(-1, 2), (0.5, np.inf), (-np.inf, -3), (8, 9), (-7.1, -7), (1, 1.01)]
+)
 @pytest.mark.parametrize(("dtype", "error"), [("float64", 1e-6), ("float32", 1e-4)])
 def test_gradients_of_the_bounds_equal_differences(bounds, dtype, error):
     def difference(h):
@@ -94,6 +96,22 @@ def test_gradients_of_the_bounds_equal_differences(bounds, dtype, error):
         for derive in jax.jacfwd, jax.jacrev:
             found = derive(lambda x: gj.truncated_normal(KEY, *x, 50))(jnp.array(bounds, dtype))
             np.testing.assert_allclose(found, expected, atol=error)
+
+
+@pytest.mark.parametrize("lower", [100.0, 1e4, 1e8])
+def test_derivatives_far_in_a_tail(lower):
+    """A sample is the bound plus an exponential over the bound, so it moves with the bound."""
+    slope = jax.grad(lambda x: gj.truncated_normal(KEY, x, np.inf, 9).mean())
+    assert abs(slope(lower) - 1) < 4 / lower**2 + 1e-6
+    assert abs(jax.grad(slope)(lower)) < 1e-5
+
+
+def test_an_empty_interval_that_is_masked_spoils_no_gradient():
+    def total(lower):
+        return jnp.where(lower < 1, gj.truncated_normal(KEY, lower, 1), 0).sum()
+
+    found = jax.grad(total)(jnp.array([0.0, 1.0, 2.0]))
+    assert 0 < found[0] < 1 and found[1:].tolist() == [0, 0]
 
 
 def test_gradients_of_arrays_of_bounds_in_bfloat16(route):
@@ -128,6 +146,20 @@ def test_a_generator_does_not_draw_into_a_program(machine, draw):
     for trace in jax.jit, jax.checkpoint, lambda f: functools.partial(lax.map, f):
         with refused(rng, RuntimeError, r"use gpugauss\.jax\.normal"):
             trace(lambda x: (draw(rng), x)[1])(np.ones(2))
+
+
+def test_a_generator_does_not_draw_under_vmap():
+    rng = gpugauss.default_rng(1, device="cpu")
+    for wrap in (lambda f: f), jax.grad:
+        with refused(rng, RuntimeError, "every element the same values"):
+            jax.vmap(wrap(lambda x: x * rng.normal()))(jnp.zeros(3))
+
+
+def test_a_motion_does_not_take_a_traced_time():
+    motion = gpugauss.default_rng(1, device="cpu").brownian_motion(0, 1)
+    for transform in jax.grad, jax.jit:
+        with pytest.raises(TypeError, match="t is a JAX tracer"):
+            transform(lambda t: motion(t))(0.4)
 
 
 def test_a_batch_does_not_either():

@@ -353,4 +353,4 @@ def test_a_jax_tracer_is_called_one(machine):
     rng = machine.rng(1)
     for use in rng.normal, lambda x: rng.standard_normal(out=x), gpugauss.check:
         with refused(rng, TypeError, "is a JAX tracer"):
-            jax.vmap(lambda x, use=use: use(x))(np.ones((2, 3)))
+            jax.grad(lambda x, use=use: use(x))(np.ones(3))
