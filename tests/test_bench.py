@@ -92,6 +92,7 @@ def test_a_peer_that_is_installed_and_fails_is_an_error(monkeypatch, tmp_path, c
 
 
 @pytest.mark.parametrize("group", ["cpu", "in_numba", "in_torch", "paths", "motion"])
+@pytest.mark.slow
 def test_the_cpus_own_rows_run(tmp_path, monkeypatch, group):
     if group == "in_torch":
         pytest.importorskip("torch")

@@ -36,6 +36,7 @@ def test_each_worker_uses_its_own_gpu(software):
         assert source[:4].data.device_id == 1
 
 
+@pytest.mark.slow
 def test_a_cluster_of_two_processes():
     lazy = gpugauss.default_rng(4, device="cpu").lazy_normal(size=(600, 501), dtype="float32")
     with (

@@ -148,6 +148,7 @@ def test_our_own_methods_get_no_such_allowance():
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((5, 2), "float64"), ((30, 10, 10), "bfloat16")])
+@pytest.mark.slow
 def test_p_values_are_honest(shape, dtype):
     """No test gives small p-values too often. bench/evidence.py goes as far as the verdict's."""
     seeds = 200

@@ -112,6 +112,7 @@ def made_inside():
 """
 
 
+@pytest.mark.slow
 def test_a_users_cached_functions_after_an_upgrade(tmp_path):
     (tmp_path / "users.py").write_text(USERS)
     ignore = shutil.ignore_patterns("__pycache__")

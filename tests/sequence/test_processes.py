@@ -146,6 +146,7 @@ def test_a_data_loader_never_repeats(workers):
     assert len(set(values)) == len(values) and (workers == 2 or len(values) == 4)
 
 
+@pytest.mark.slow
 def test_a_fork_amid_draws_neither_hangs_nor_repeats():
     def keep_drawing():
         while not done and (value := attempt(busy[-1].normal)):

@@ -220,6 +220,7 @@ OTHER_PROCESSOR = """
 @pytest.mark.parametrize(
     ("name", "features"), [("generic", "set()"), ("", "{'avx512dq'}")], ids=["oldest", "widest"]
 )
+@pytest.mark.slow
 def test_the_code_for_other_processors(tmp_path, name, features):
     """LLVM splits the wide vectors of AVX-512's code for a processor that lacks them."""
     settings = {"NUMBA_CACHE_DIR": str(tmp_path)} | ({"NUMBA_CPU_NAME": name} if name else {})
@@ -259,6 +260,7 @@ def test_a_gpu_generator_never_loads_numba(cuda):
     assert python(code) == "False"
 
 
+@pytest.mark.slow
 def test_the_polynomials_are_those_of_the_script():
     script = runpy.run_path(Path(__file__).parents[3] / "scripts" / "fit_polynomials.py")
     for path, write in script["FILES"].items():
