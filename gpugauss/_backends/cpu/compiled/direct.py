@@ -47,7 +47,8 @@ class Direct:
             and not job.distribution.method.terms
         ):
             ((count, step),) = lattice
-            native.function("runs.column").call(out, origin.packed, first, count, *arguments, step)
+            column = native.function("runs.column", job.in_place).call
+            column(out, origin.packed, first, count, *arguments, step)
             return
         axes = [number for axis in lattice for number in axis]
         packed = struct.pack(f"{3 + len(axes)}Q", math.prod(axes[::2]), len(lattice), kind, *axes)

@@ -79,7 +79,7 @@ def _emit(variant: Variant, builder: Any, *arguments: Any) -> None:
         is_light = variant.method in ("raw", "uniform") and variant.transform in _LIGHT
         in_lanes = "avx512dq" in FEATURES or (is_light and "avx2" in FEATURES)
         source = (pcg.Parallel if in_lanes else pcg.Serial)(builder, start)
-        ahead = cgutils.alloca_once(builder, I64, size=2 * count)
+        ahead = machine.room(builder, 2 * count)
         with cgutils.for_range(builder, I64(2)) as loop:
             source.write(builder.gep(ahead, [builder.mul(loop.index, I64(count))]), count)
         with cgutils.for_range(builder, steps) as loop:

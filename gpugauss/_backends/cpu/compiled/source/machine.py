@@ -139,9 +139,16 @@ def as_integer(builder: Any, address: Any) -> Any:
     return builder.ptrtoint(address, I64)
 
 
+def room(builder: Any, count: int) -> Any:
+    """Allocate 64-bit integers on the stack, aligned so that no vector spans two cache lines."""
+    address = cgutils.alloca_once(builder, I64, size=count)
+    address.align = 64
+    return address
+
+
 def stack(count: int) -> Any:
     """Return a function that allocates `count` 64-bit integers on its caller's stack."""
-    return inline(ADDRESS)(lambda builder: cgutils.alloca_once(builder, I64, size=count))
+    return inline(ADDRESS)(lambda builder: room(builder, count))
 
 
 @inline(ADDRESS, ADDRESS, types.int64)

@@ -19,6 +19,7 @@ from gpugauss._backends.cpu.compiled.source.machine import ADDRESS, INTEGER, Cod
 _GATHERED = 256  # groups
 _LONG = 4 * STEP  # groups
 _MAX_AXES = 40
+_COLUMN_IN_PLACE = False  # `column` sets it. Testing it at run time would cost 25%.
 
 # The output, a PCG state, the first sample, a count, the parameters, and the recipe.
 FIRST_ARGUMENTS = ADDRESS, ADDRESS, uint64, INTEGER, ADDRESS, ADDRESS
@@ -131,7 +132,7 @@ def _column(
 ) -> None:
     """Write every `step`-th value. `_fill` would take three times as long on runs of length 1."""
     loop, words, shift = recipe[recipes.LOOP], recipe[recipes.GATHERED_WORDS], recipe[recipes.SHIFT]
-    size, in_place = recipe[recipes.SIZE], recipe[recipes.IN_PLACE]
+    size = recipe[recipes.SIZE]
     gathered, values, leaps = _room_for_groups(), _room_for_groups(), _room_for_jumps()
     increment, zero, odd = pcg.load(start, 1), pcg.wide(0), numba.int64(first) & shift
     for within in range(2):  # The jump depends on the sample's place in its group.
@@ -147,7 +148,7 @@ def _column(
                 gathered[2 * index + 1] = pcg.word(pcg.stepped(state, increment))
             state = pcg.times_plus(state, pcg.load(leaps, 2 * odd), pcg.load(leaps, 2 * odd + 1))
             odd = (odd + step) & shift
-        for index in range(used if in_place else 0):  # Either sample of a pair may be kept.
+        for index in range(used if _COLUMN_IN_PLACE else 0):  # Either sample of a pair may be kept.
             for part in range(shift + 1):
                 value = moved(values, ((index << shift) + part) * size)
                 copy(value, moved(out, (done + index) * size), size)
@@ -200,8 +201,8 @@ def fill() -> Code:
     return machine.compiled(_fill, (*FIRST_ARGUMENTS, ADDRESS, ADDRESS))
 
 
-def column() -> Code:
-    return machine.compiled(_column, (*FIRST_ARGUMENTS, INTEGER))
+def column(in_place: bool) -> Code:
+    return machine.compiled(_column, (*FIRST_ARGUMENTS, INTEGER), _COLUMN_IN_PLACE=in_place)
 
 
 def net() -> Code:
