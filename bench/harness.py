@@ -100,10 +100,12 @@ def _best_in_turns(race: Race, calls: Sequence[Call], rounds: int) -> list[dict[
         start = _cpu_seconds()
         for _ in range(repeats):
             call()
+        if wait := getattr(call, "wait", None):  # JAX returns before its work is done.
+            wait()
         return (_cpu_seconds() - start) / repeats
 
     for call in calls:
-        call()
+        seconds(call, 1)
     counts = [int(0.003 / max(seconds(call, 1), 1e-6)) + 1 for call in calls]
     turns = [list(map(seconds, calls, counts)) for _ in range(rounds)]
     return [{"burst": race.samples / min(each)} for each in zip(*turns, strict=True)]

@@ -60,6 +60,22 @@ def test_calls_can_take_turns(monkeypatch, tmp_path):
     assert (found["ours"], found["ratio"]) == ({"burst": 6}, 3)
 
 
+def test_turns_count_the_work_that_a_call_leaves_running(monkeypatch, tmp_path):
+    clock = [0.0]
+
+    def call():
+        clock[0] += 1
+
+    def lazy():
+        call()
+
+    lazy.wait = call
+    monkeypatch.setattr(timing, "burst", lambda *_: 1.0)
+    monkeypatch.setattr(harness, "_cpu_seconds", lambda: clock[0])
+    race = Race("row", "cpu", 12, call, {"peer": lambda: lazy})
+    assert harness.run_race(race, Setup(False, tmp_path, rounds=2))["ratio"] == 2
+
+
 def test_wrong_output_is_not_timed(monkeypatch):
     right = reference.box_muller64
     monkeypatch.setattr(reference, "box_muller64", lambda words: right(words) + 1e-13)
