@@ -29,8 +29,12 @@ struct Events : MethodTraits<typename Method::Sample,
       for (int j = 0; j < kUsed - 1; ++j) z[j] = z[j + 1];
       z[kUsed - 1] = following[0];
     }
+    // Going through one coordinate of all events before the next needs fewer registers.
 #pragma unroll
-    for (int j = 0; j < N; ++j) x[j] = transform(z + j / kOut * kIn, j % kOut);
+    for (int j = 0; j < N; ++j) {
+      const int event = j % (N / kOut), coordinate = j / (N / kOut);
+      x[event * kOut + coordinate] = transform(z + event * kIn, coordinate);
+    }
   }
 };
 
