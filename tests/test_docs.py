@@ -71,7 +71,7 @@ def for_programs(condition):
 def run(program, capsys):
     code = "".join(block.code for block in program)
     for library in OPTIONAL:
-        if library in code and library not in sys.modules:  # PyTorch's stand-in is put there.
+        if library in code:
             pytest.importorskip(library)
     names = {"__name__": "__main__"}
     for block in program:
@@ -147,7 +147,10 @@ def test_python_examples_print_the_same_on_a_gpu(cuda, program, capsys):
 
 
 @for_programs(lambda libraries: "cupy" in libraries)
-def test_the_examples_that_need_a_gpu(torch, program, capsys):
+def test_the_examples_that_need_a_gpu(cuda, program, capsys, request):
+    for library, fixture in ("torch", "torch"), ("jax", "jax_gpu"):
+        if library in imports(program):
+            request.getfixturevalue(fixture)
     run(program, capsys)
 
 

@@ -1,6 +1,4 @@
-"""The definition of a key's stream, written apart from the package, and stand-ins for XLA."""
-
-from types import SimpleNamespace
+"""The definition of a key's stream, written apart from the package."""
 
 import jax
 import numpy as np
@@ -58,14 +56,3 @@ def assert_right(actual, expected):
     info = jax.numpy.finfo(actual.dtype)
     bound = BOUND.get(info.dtype.name, float(info.eps))
     assert_within(actual, np.asarray(expected), bound * np.maximum(1, abs(np.asarray(expected))))
-
-
-def xla_buffer(array):
-    """Offer a CuPy array as XLA's Buffer offers itself, whose interface names no stream."""
-    return SimpleNamespace(
-        array=array,
-        shape=array.shape,
-        dtype=array.dtype,
-        __cuda_array_interface__={"data": (array.data.ptr, False), "version": 2},
-        __dlpack_device__=array.__dlpack_device__,
-    )

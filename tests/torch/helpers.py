@@ -28,28 +28,14 @@ def assert_equal(actual, expected):
     torch.testing.assert_close(actual, torch.as_tensor(expected), rtol=0, atol=0)
 
 
+def assert_near(actual, expected):
+    """Compare draws from different devices, which agree up to rounding."""
+    torch.testing.assert_close(actual.cpu(), torch.as_tensor(expected).cpu(), rtol=0, atol=2e-5)
+
+
 def state_after(seed, keys):
     """Return the state of a CPU generator that has given so many keys, and nothing else."""
     generator = seeded(seed)
     for _ in range(keys):
         gt.randn(0, generator=generator)
     return generator.get_state()
-
-
-class GpuGenerator:
-    """What is used of a CUDA torch.Generator."""
-
-    device = torch.device("cuda")
-
-    def __init__(self, seed, offset=0):
-        self.seed, self.offset = seed, offset
-
-    def initial_seed(self):
-        return self.seed
-
-    def get_offset(self):
-        return self.offset
-
-    def set_offset(self, offset):
-        assert offset % 4 == 0
-        self.offset = offset

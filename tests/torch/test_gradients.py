@@ -12,7 +12,7 @@ import gpugauss.torch as gt
 from gpugauss.torch import _history, _keys
 from gpugauss.torch._scope import scope
 from tests.helpers import python
-from tests.torch.helpers import assert_equal, seeded, state_after
+from tests.torch.helpers import assert_equal, assert_near, seeded, state_after
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:None of the inputs"
@@ -27,7 +27,7 @@ reentrant_or_not = pytest.mark.parametrize("use_reentrant", [False, True])
 
 
 def noisy(x):
-    return torch.nn.functional.dropout(x * torch.randn_like(x), 0.25) * torch.rand(9)
+    return torch.nn.functional.dropout(x * torch.randn_like(x), 0.25) * torch.rand_like(x)
 
 
 def partly(x):
@@ -66,9 +66,9 @@ MODELS = {
 }
 
 
-def forward(model, context=contextlib.nullcontext, seed=0, seeding=torch.manual_seed):
+def forward(model, context=contextlib.nullcontext, seed=0, seeding=torch.manual_seed, on="cpu"):
     seeding(seed)
-    x = torch.ones(9, requires_grad=True)
+    x = torch.ones(9, requires_grad=True, device=on)
     with context():
         return x, model(x)
 
@@ -311,63 +311,55 @@ def raced(x):
 
 
 @reentrant_or_not
-@pytest.mark.parametrize("draw", [noisy, lambda x: x * gt.randn(9) * gt.randn(9)])
-def test_a_gpus_checkpoint_while_another_thread_draws(simulated, use_reentrant, draw):
-    def inner(x):
-        return simulated.checkpoint(lambda x: draw(raced(x)), x, use_reentrant)
-
-    def model(x):
-        return simulated.checkpoint(lambda x: draw(inner(draw(raced(x)))), x, use_reentrant)
-
+@pytest.mark.parametrize("draw", [noisy, lambda x: x * gt.randn_like(x) * gt.randn_like(x)])
+def test_a_gpus_checkpoint_while_another_thread_draws(torch, use_reentrant, draw):
+    inner = checkpointed(lambda x: draw(raced(x)), use_reentrant)
+    model = checkpointed(lambda x: draw(inner(draw(raced(x)))), use_reentrant)
     for earlier_keys in range(3):  # The same positions get other keys each time.
 
         def seeding(seed, count=earlier_keys):
-            simulated.manual_seed(seed)
+            torch.manual_seed(seed)
             for _ in range(count):
                 _keys.from_cpu()
 
-        assert_right(*forward(model, gt.override, seeding=seeding))
+        assert_right(*forward(model, gt.override, seeding=seeding, on="cuda"))
 
 
 @reentrant_or_not
-def test_a_checkpoint_that_draws_on_both_devices(simulated, use_reentrant):
-    def mixed(x):
-        x = noisy(x)
-        with simulated.off():
-            x = noisy(x)
-        return noisy(x)
-
-    def model(x):
-        return simulated.checkpoint(mixed, x, use_reentrant)
-
+def test_a_checkpoint_that_draws_on_both_devices(torch, use_reentrant):
+    model = checkpointed(lambda x: noisy(noisy(noisy(x).cpu()).cuda()), use_reentrant)
     passes = []
     for earlier_keys, context in enumerate([gt.override, gt.override, contextlib.nullcontext]):
-        simulated.manual_seed(0)
+        torch.manual_seed(0)
         torch.set_rng_state(state_after(0, earlier_keys))
-        passes.append(forward(model, context, seeding=lambda _: None))
+        passes.append(forward(model, context, seeding=lambda _: None, on="cuda"))
     for pair in passes[:2]:
         assert_right(*pair)
 
 
-def test_a_gpus_forgotten_key_raises(simulated, short_memory):
+def test_a_gpus_forgotten_key_raises(torch, short_memory):
     def model(x):
-        y = simulated.checkpoint(lambda x: x * gt.randn(9), x)
+        y = checkpoint(lambda x: x * gt.randn_like(x), x, use_reentrant=False)
         for _ in range(30):
-            gt.randn(1)
+            gt.randn_like(x)
         return y
 
+    def own_seed(seed):
+        torch.manual_seed(seed)
+        torch.cuda.manual_seed(1)
+
     with pytest.raises(RuntimeError, match="whose key is not known"):
-        assert_right(*forward(model, seeding=simulated.manual_seed))
-    assert_right(*forward(model, seeding=lambda seed: simulated.manual_seed(seed, own=1)))
+        assert_right(*forward(model, on="cuda"))
+    assert_right(*forward(model, seeding=own_seed, on="cuda"))
 
 
-def test_a_gpus_new_draw_in_backward_takes_a_new_key(simulated):
+def test_a_gpus_new_draw_in_backward_takes_a_new_key(torch):
     for count in 3, 1, 2:
-        simulated.manual_seed(0)
+        torch.manual_seed(0)
         torch.set_rng_state(state_after(0, count))
-        x = torch.ones(3, requires_grad=True)
-        x.register_hook(lambda _: gt.randn(3))
-        loss = sum((x * gt.randn(3)).sum() for _ in range(count))
+        x = torch.ones(3, requires_grad=True, device="cuda")
+        x.register_hook(gt.randn_like)
+        loss = sum((x * gt.randn_like(x)).sum() for _ in range(count))
         expected = gt.randn(3, generator=torch.default_generator.clone_state())
         loss.backward()
-        assert_equal(x.grad, expected)
+        assert_near(x.grad, expected)

@@ -6,7 +6,7 @@ import torch
 
 import gpugauss.torch as gt
 from gpugauss.torch import _keys
-from tests.torch.helpers import GpuGenerator, assert_equal, keyed, seeded, state_after
+from tests.torch.helpers import assert_equal, assert_near, keyed, seeded, state_after
 
 
 def draws(seed, count):
@@ -28,8 +28,8 @@ def test_every_bit_of_a_seed_counts(seed):
 
 
 @pytest.mark.parametrize("seed", [5, 2**32 + 5])
-def test_a_gpus_generator_has_the_keys_of_a_cpus(seed):
-    ours, theirs = _keys.source(GpuGenerator(seed)), _keys.source(seeded(seed))
+def test_a_gpus_generator_has_the_keys_of_a_cpus(torch, seed):
+    ours, theirs = (_keys.source(torch.Generator(d).manual_seed(seed)) for d in ("cuda", "cpu"))
     assert all(ours() == theirs() for _ in range(4096))
     for number in 4096, 4097:
         words = np.random.SeedSequence([seed, number]).generate_state(4, np.uint64)
@@ -37,21 +37,20 @@ def test_a_gpus_generator_has_the_keys_of_a_cpus(seed):
         assert ours() == words.tobytes()
 
 
-def test_a_device_with_the_cpus_seed_shares_its_keys(simulated):
-    simulated.manual_seed(42)
-    drawn = [gt.randn(3)]
-    with simulated.off():
-        drawn.append(gt.randn(3))
+def test_a_device_with_the_cpus_seed_shares_its_keys(torch):
+    torch.manual_seed(42)
+    drawn = [gt.randn(3, device="cuda").cpu(), gt.randn(3)]
     with gt.override():
-        drawn.append(torch.randn(3))
-    assert_equal(torch.stack(drawn), torch.stack(draws(42, 3)))
-    assert simulated.generator.offset == 8
+        drawn.append(torch.randn(3, device="cuda").cpu())
+    assert_near(torch.stack(drawn), torch.stack(draws(42, 3)))
+    assert torch.cuda.default_generators[0].get_offset() == 8
 
 
-def test_a_device_with_its_own_seed_draws_from_its_own_generator(simulated):
+def test_a_device_with_its_own_seed_draws_from_its_own_generator(torch):
     for rank in 1, 2:
-        simulated.manual_seed(42, own=42 + rank)
+        torch.manual_seed(42)
+        torch.cuda.manual_seed(42 + rank)
         with gt.override():
-            drawn = torch.stack([gt.randn(3), torch.randn(3)])
-        assert_equal(drawn, torch.stack(draws(42 + rank, 2)))
+            drawn = torch.stack([gt.randn(3, device="cuda"), torch.randn(3, device="cuda")])
+        assert_near(drawn, torch.stack(draws(42 + rank, 2)))
         assert_equal(torch.get_rng_state(), state_after(42, 0))

@@ -54,9 +54,9 @@ def unet():
 each_model = pytest.mark.parametrize("build", [gpt2, llama, unet])
 
 
-def train(build, device="cpu", seeding=torch.manual_seed, samplers="all"):
+def train(build, device="cpu", seed=0, samplers="all"):
     """Return the first weights, and the losses of five steps."""
-    seeding(0)
+    torch.manual_seed(seed)
     with gt.override(samplers), torch.device(device):
         model, loss = build()
         weights = {name: x.detach().cpu().clone() for name, x in model.named_parameters()}
@@ -67,22 +67,6 @@ def train(build, device="cpu", seeding=torch.manual_seed, samplers="all"):
             optimiser.step()
             losses.append(value.item())
     return weights, torch.tensor(losses)
-
-
-@each_model
-def test_with_a_simulated_second_generator(build, simulated, monkeypatch):
-    with simulated.off():
-        expected = train(build)
-
-    def dropout(x, p=0.5, training=True, inplace=False):
-        """CUDA has a fused operator where the CPU calls `bernoulli_`."""
-        return torch.native_dropout(x, p, training)[0]
-
-    monkeypatch.setattr(functional, "dropout", dropout)
-    torch.testing.assert_close(train(build, seeding=simulated.manual_seed), expected)
-    assert simulated.generator.offset > 4 * 20
-    other = train(build, seeding=lambda _: simulated.manual_seed(1))
-    assert (other[1] != expected[1]).all()
 
 
 @each_model
@@ -103,8 +87,10 @@ def test_no_draw_reaches_pytorchs_samplers(build, samplers, monkeypatch):
 
 
 @each_model
-def test_on_a_card(card, torch, build, monkeypatch):
+def test_a_gpu_trains_as_the_cpu_does(torch, build, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    (weights, losses), expected = train(build, "cuda"), train(build)
+    expected, (weights, losses) = train(build), train(build, "cuda")
+    assert torch.cuda.default_generators[0].get_offset() > 4 * 20
     torch.testing.assert_close(weights, expected[0], atol=2e-5, rtol=0)
     torch.testing.assert_close(losses, expected[1], atol=0, rtol=1e-3)
+    assert (train(build, "cuda", seed=1)[1] != losses).all()

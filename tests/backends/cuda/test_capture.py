@@ -209,7 +209,7 @@ def test_a_torch_graph_holds_what_a_draw_allocates(cuda, torch):
     with torch.cuda.graph(graph), cuda.xp.cuda.Stream.from_external(torch.cuda.current_stream()):
         rng.normal(rng.standard_normal(x.size), out=x)
         rng.normal(x[::-1], out=x)
-    assert cuda.software or pool.total_bytes() == before  # The stand-in allocates through CuPy.
+    assert pool.total_bytes() == before
     pool.free_all_blocks()
     for _ in range(2):
         graph.replay()

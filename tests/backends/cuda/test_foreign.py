@@ -237,20 +237,17 @@ def test_such_a_producer_leaves_a_capture_whole(cuda):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_jax_arrays_are_waited_for(card, monkeypatch, dtype):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jax = pytest.importorskip("jax")
-    if jax.default_backend() != "gpu":
-        pytest.skip("this JAX has no CUDA")
+def test_jax_arrays_are_waited_for(cuda, jax_gpu, dtype):
+    jax, size = jax_gpu, 8 if cuda.software else 4096
 
     @jax.jit
     def slowly(value):
-        square = jax.numpy.eye(4096) * value
+        square = jax.numpy.eye(size) * value
         power = jax.lax.fori_loop(0, 50, lambda _, m: m @ square / value, square)
         return jax.numpy.round(power.diagonal()).astype(dtype)
 
     for value in 1.0, 2.0, 4.0, 8.0:
-        assert (host(card.rng(1).normal(slowly(value), 0)) == value).all()
+        assert (host(cuda.rng(1).normal(slowly(value), 0)) == value).all()
 
 
 def test_an_interface_with_a_null_address_is_refused(cuda):
@@ -302,8 +299,7 @@ def test_a_dtensor_is_refused_and_its_shard_is_filled(machine, monkeypatch):
     torch, rng = pytest.importorskip("torch"), machine.rng(1)
     from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
-    on_card = machine.device == "cuda" and torch.cuda.is_available() and not machine.software
-    device = "cuda" if on_card else "cpu"
+    device = machine.device if torch.cuda.is_available() else "cpu"
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     store = torch.distributed.HashStore()
     torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)

@@ -1,14 +1,12 @@
-// The driver API as Numba and cuda.core use it. Most calls are the runtime's under another name.
-// Device N's only context is the number N + 1, and a library is a module of the current device.
+// The driver API as Numba and cuda.core use it. names.ld has the calls that are the runtime's under
+// another name. A library is a module of the current device.
 #include <dlfcn.h>
 
 #include <cstring>
-#include <map>
 
 #include "streams.h"
 
 API Status softgpuUnsupported();
-API Status cudaSetDevice(int);
 API Status cudaMemcpy(u64, u64, size_t, int);
 API Status cudaMemcpyAsync(u64, u64, size_t, int, Handle);
 API Status cuModuleLoadData(void**, const char*);
@@ -17,25 +15,6 @@ API Status cuLaunchKernel(const void*, u32, u32, u32, u32, u32, u32, u32, Handle
 namespace {
 
 constexpr int kEitherWay = 4;
-
-const std::map<std::string, const char*> kSameAs = {
-    {"cuCtxSynchronize", "cudaDeviceSynchronize"},
-    {"cuDeviceGetAttribute", "cudaDeviceGetAttribute"},
-    {"cuDeviceGetCount", "cudaGetDeviceCount"},
-    {"cuEventCreate", "cudaEventCreateWithFlags"},
-    {"cuEventDestroy", "cudaEventDestroy"},
-    {"cuEventRecord", "cudaEventRecord"},
-    {"cuKernelGetAttribute", "cuFuncGetAttribute"},
-    {"cuLibraryGetKernel", "cuModuleGetFunction"},
-    {"cuLibraryUnload", "cuModuleUnload"},
-    {"cuMemAlloc", "cudaMalloc"},
-    {"cuMemFree", "cudaFree"},
-    {"cuMemGetInfo", "cudaMemGetInfo"},
-    {"cuStreamCreate", "cudaStreamCreateWithFlags"},
-    {"cuStreamDestroy", "cudaStreamDestroy"},
-    {"cuStreamSynchronize", "cudaStreamSynchronize"},
-    {"cuStreamWaitEvent", "cudaStreamWaitEvent"},
-};
 
 struct LaunchConfig {
   u32 grid[3], block[3], shared;
@@ -46,8 +25,7 @@ struct LaunchConfig {
 
 API Status cuGetProcAddress_v2(const char* name, void** function, int, u64, int* status) {
   static void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  auto other = kSameAs.find(name);
-  *function = dlsym(library, other == kSameAs.end() ? name : other->second);
+  *function = dlsym(library, name);
   if (!*function) *function = (void*)softgpuUnsupported;
   if (status) *status = 0;
   return kSuccess;
@@ -65,11 +43,6 @@ API Status cuDeviceGetName(char* name, int size, int) {
 }
 API Status cuDeviceGetUuid(char* uuid, int device) { return memset(uuid, device, 16), kSuccess; }
 
-API Status cuDevicePrimaryCtxRetain(u64* context, int device) {
-  return *context = 1 + device, kSuccess;
-}
-API Status cuDevicePrimaryCtxRelease(int) { return kSuccess; }
-API Status cuCtxSetCurrent(u64 context) { return context ? cudaSetDevice(context - 1) : kSuccess; }
 API Status cuStreamGetCtx(Handle stream, u64* context) {
   return call([&] { *context = 1 + device_of(stream); });
 }
