@@ -1,6 +1,7 @@
 """Building the software GPU's libraries, on first use."""
 
 import fcntl
+import importlib.util
 import os
 import subprocess
 import sys
@@ -9,6 +10,11 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1]
 CACHE = SOURCE.parents[1] / ".softgpu_cache"
 FOLDER = CACHE / "build"
+
+
+def nvidia_folder():
+    """Return the folder of NVIDIA's wheels for CUDA 13."""
+    return Path(importlib.util.find_spec("nvidia.cu13").submodule_search_locations[0])
 
 
 def built(target, **variables):

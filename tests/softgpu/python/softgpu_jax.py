@@ -1,11 +1,11 @@
 """Puts the software GPU under JAX, if its plugin for CUDA 13 is installed."""
 
 import ctypes
+import functools
 import importlib.util
 import os
-from pathlib import Path
 
-from softgpu_build import built
+from softgpu_build import built, nvidia_folder
 
 _FLAGS = [
     "--xla_gpu_autotune_level=0",
@@ -22,12 +22,11 @@ def _has_plugin():
     return importlib.util.find_spec("jax_cuda13_plugin") is not None
 
 
-def prepare(_):
+@functools.cache
+def prepare():
     if not _has_plugin():
         return
-    nvidia = importlib.util.find_spec("nvidia.cu13").submodule_search_locations[0]
-    toolkit = built("xla/toolkit", NVVM=Path(nvidia, "nvvm"))
-    os.environ["CUDA_ROOT"] = str(toolkit)
+    os.environ["CUDA_ROOT"] = str(built("xla/toolkit", NVVM=nvidia_folder() / "nvvm"))
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     os.environ["XLA_FLAGS"] = " ".join([*_FLAGS, os.environ.get("XLA_FLAGS", "")])
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
