@@ -98,3 +98,5 @@ def cases(setup: Setup) -> Iterator[Race]:
         for count in 4099, setup.size(1 << 24):
             rivals = {"PyTorch graph": _torch_graph(count, 20)}
             yield Race("a graph of 20 fills", "cuda", 20 * count, _our_graph(count, 20), rivals)
+        count = fills.full_size(setup, "cuda")
+        yield fills.beside_plain("a large captured fill", "cuda", count, _our_graph(count, 1), 0.95)

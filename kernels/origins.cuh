@@ -80,10 +80,7 @@ struct Position {
 };
 
 // Everything that a capturable generator stores on the device.
-struct Stored {
-  Position position, before;  // now, and before its last move
-  u64 blocks;                 // the number of blocks of the current fill that have read `position`
-};
+struct Stored { Position position, before; };  // now, and before its last move
 
 // Advances past a draw: its whole groups, by the jump `sum`, and then `odd` more samples.
 struct Advance {
@@ -104,8 +101,9 @@ struct Advance {
   }
 };
 
-// A capturable draw: one run, from a position that is read when the kernel runs. In a draw's first
-// kernel, the last block to read the position advances it, so a graph needs no second kernel.
+// A capturable draw: one run, from a position that is read when the kernel runs. A kernel of one
+// block can advance the position itself, once all its threads have read it. Blocks cannot wait for
+// each other, so any other kernel runs after an Advance, and starts from the position before that.
 struct DeviceStart {
   static constexpr bool kOneRun = true, kHostKnowsStart = false;
   Advance move;
@@ -116,13 +114,9 @@ struct DeviceStart {
     Stored& stored = *move.stored;
     Start start = (moves ? stored.position : stored.before).resume(move.kind, multiplier);
     start.first += first;
-    __syncthreads();
-    if (moves && threadIdx.x == 0) {
-      __threadfence();
-      if (atomicAdd(&stored.blocks, 1) == gridDim.x - 1) {
-        stored.blocks = 0;
-        move();
-      }
+    if (moves) {
+      __syncthreads();
+      if (threadIdx.x == 0) move();
     }
     return start;
   }

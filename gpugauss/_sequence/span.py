@@ -37,8 +37,7 @@ class Picks(NamedTuple):
 class DevicePosition:
     """The position of a capturable generator, which is stored only on the GPU.
 
-    A draw's first kernel advances it. Later kernels of the draw start from a copy of the old
-    position, which the first kernel saves.
+    A draw's first kernel advances it, and saves the old position for the draw's other kernels.
     """
 
     move: bytes  # the kernels' Advance

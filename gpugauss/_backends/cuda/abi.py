@@ -122,7 +122,7 @@ PLAN = Struct(
     tables=TABLES,
 )
 POSITION = Struct("Position", pcg=PCG_STATE, spare_kind=U32, spare_words=U32)
-STORED = Struct("Stored", position=POSITION, before=POSITION, blocks=U64)
+STORED = Struct("Stored", position=POSITION, before=POSITION)
 STREAMS = Struct("Streams", pcg=PCG_STATE, stored=PCG_STATE.pointer(), tables=TABLES)
 ADVANCE = Struct(
     "Advance",

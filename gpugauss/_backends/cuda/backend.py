@@ -50,9 +50,9 @@ class CudaBackend(Backend):
             lambda *_: gpu.require_loadable()
         )
         with gpu.entered():
-            self.move_kernel(abi.ADVANCE)  # Checks that NVRTC works with this driver.
+            advance = self.move_kernel(abi.ADVANCE)  # Checks that NVRTC works with this driver.
             self._box_muller = self._constant(box_muller_table())
-            self.launcher = Launcher(gpu, self._tables(pcg.word_jumps()))
+            self.launcher = Launcher(gpu, self._tables(pcg.word_jumps()), advance)
         self.stream_tables = functools.cache(lambda: self._tables(pcg.stream_jumps()))
         self._transfer = Transfer(gpu, self.fill)
 

@@ -111,7 +111,7 @@ class DeviceCursor(Cursor):
         start, spare = position
         kind, words = (SPARE_NUMBERS[spare], spare.words) if spare else (0, 0)
         packed = abi.POSITION.pack(pcg=start.packed, spare_kind=kind, spare_words=words)
-        stored = abi.STORED.pack(position=packed, before=packed, blocks=0)
+        stored = abi.STORED.pack(position=packed, before=packed)
         with self._waiting_turn():
             self._memory[...] = self._gpu.upload(np.frombuffer(stored, np.uint64), wait=True)
         self.claim = Claim()

@@ -15,6 +15,9 @@ from gpugauss._util.dtypes import Dtype, Shape
 # amortise a thread's first jump, and fewer leave enough blocks to fill the GPU.
 ROUNDS = (1,) * 18 + (2, 4, 8, 16, 24, 32, 48, 64, 64) + (128,) * 38
 
+# A capturable draw of one block needs no second kernel, which should take longer than these rounds.
+_ONE_BLOCK_ROUNDS = 8
+
 _NARROW_INDEX_LIMIT = 1 << 30  # The sum of two indices must fit in an int.
 
 Operand = tuple[Dtype, Shape, Shape]  # an array's dtype, shape and strides
@@ -35,10 +38,19 @@ def most_rounds(distribution: Distribution, reads_much: bool) -> int:
     return (4 if reads_much else 64) * (2 if distribution.value_dtype.itemsize == 8 else 1)
 
 
-def teams(length: int, vector: int, runs: int | None, max_bits: int, most_rounds: int) -> Teams:
+def teams(
+    length: int,
+    vector: int,
+    runs: int | None,
+    max_bits: int,
+    most_rounds: int,
+    prefers_one_block: bool,
+) -> Teams:
     """Divide runs of this length among teams. If `runs` is None, teams have the maximum size."""
     vectors = -(-length // vector)
     rounds, bits = min(ROUNDS[(vectors * (runs or 1)).bit_length()], most_rounds), max_bits
+    if prefers_one_block and vectors <= _ONE_BLOCK_ROUNDS << BLOCK_BITS:
+        rounds = -(-vectors >> BLOCK_BITS)
     if runs:
         min_bits = min(3, (vectors - 1).bit_length())  # Eight threads write a whole 128-byte line.
         bits = min(max((vectors // rounds).bit_length() - 1, min_bits), max_bits)

@@ -4,7 +4,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def _origin(
     origin, first, _ = job.span
     length, lattice = job.runs()
     if isinstance(origin, DevicePosition):
-        return abi.DEVICE_START, (origin.move, first, not origin.has_moved), length, None, 1
+        return abi.DEVICE_START, (origin.move, first), length, None, 1
     if isinstance(origin, Net):
         tables, digits = origin.digit_tables(first + length)
         held.append(on_device(tables))
@@ -109,9 +109,10 @@ class _Plan(NamedTuple):
 class Launcher:
     """One device's fill kernels, each compiled when first needed."""
 
-    def __init__(self, gpu: Gpu, tables: bytes) -> None:
+    def __init__(self, gpu: Gpu, tables: bytes, advance: Kernel) -> None:
         self.gpu = gpu
         self.tables = tables
+        self._advance = advance  # moves a capturable generator's position
         self._variant = functools.lru_cache(maxsize=1024)(self._compile)
         self.plan = functools.lru_cache(maxsize=4096)(self._make_plan)
 
@@ -162,7 +163,7 @@ class Launcher:
             WARP_BITS if may_shift else BLOCK_BITS,
             geometry.most_rounds(distribution, reads_much),
         )
-        teams = geometry.teams(length, vector, runs, *limits)
+        teams = geometry.teams(length, vector, runs, *limits, origin is abi.DEVICE_START)
 
         layout, addressing = Layout(may_shift, in_place=in_place), None
         if strides:
@@ -230,10 +231,11 @@ class Launcher:
         origin, start, length, runs, uneven = _origin(job, self.on_device, held)
 
         address, is_dense = out.data.ptr, out.flags.c_contiguous
+        method: tuple[bytes, ...] = ()
         # The kernel for vectors counts values, and takes its parameter as part of the method.
         if distribution.event_shape:
             length = length // distribution.samples_per_element * distribution.values_per_element
-            start, parameters = (*start, parameters[0].tobytes()), ()
+            method, parameters = (parameters[0].tobytes(),), ()
             is_dense = is_dense and address % 16 == 0
         strides, in_place = None, in_place and is_dense
         if in_place:
@@ -253,6 +255,9 @@ class Launcher:
             for operand, steps in zip((out, *parameters), addressing.strides, strict=True):
                 operands += (operand if type(operand) is float else operand.data.ptr, *steps)
         commit()
-        kernel(grid, BLOCK, (np.void(form.pack(head, *start, *operands)),))
-        if origin is abi.DEVICE_START:
-            cast(DevicePosition, span.origin).has_moved = True
+        if isinstance(position := span.origin, DevicePosition):
+            moves = not position.has_moved and grid == (1,)
+            if not (position.has_moved or moves):
+                self._advance((1,), (1,), (np.void(position.move),))
+            start, position.has_moved = (*start, moves), True
+        kernel(grid, BLOCK, (np.void(form.pack(head, *start, *method, *operands)),))

@@ -41,7 +41,7 @@ def test_the_null_stream_is_refused_while_a_blocking_stream_captures(cuda):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
-@pytest.mark.parametrize("sizes", [(4096,), (4097,), (1, 2, 5000)], ids=str)
+@pytest.mark.parametrize("sizes", [(4096,), (4097,), (1, 2, 5000), (20_001, 3, 20_001)], ids=str)
 def test_replays_continue_the_stream(cuda, dtype, sizes):
     rng, twin = cuda.rng(2, capturable=True), cuda.rng(2)
     outs = [cuda.xp.empty(size, dtype) for size in sizes]

@@ -1,26 +1,38 @@
 """The work that a call gives the GPU, where it can be counted without one."""
 
+import re
+
 import numpy as np
 import pytest
 
 from bench import nvrtc
 from gpugauss import reference
 from gpugauss._backends import second_pass
-from gpugauss._backends.cuda import product, variants
+from gpugauss._backends.cuda import abi, product, variants
 from gpugauss._backends.cuda.gpu import Gpu
+from gpugauss._distributions import normal
 from tests.backends.cuda.launches import launches
 from tests.helpers import assert_same, assert_within, capture, host
 
 
-@pytest.mark.parametrize("size", [5, 4099, 70_001])
-def test_a_captured_draw_is_one_kernel(software, size):
+@pytest.mark.parametrize(
+    ("size", "kernels"), [(5, 1), (4099, 1), (8192, 1), (8193, 2), (70_001, 2)]
+)
+def test_a_small_captured_draw_is_one_kernel(software, size, kernels):
     rng, twin = software.rng(1, capturable=True), software.rng(1)
     out = software.xp.empty(size, "float32")
     with capture(software) as graph:
-        assert launches(software, lambda: rng.standard_normal(out=out)) == 1
+        assert launches(software, lambda: rng.standard_normal(out=out)) == kernels
     for _ in range(3):
         graph.replay()
         assert_same(out, twin.standard_normal(size, "float32"))
+
+
+def test_the_blocks_of_a_captured_draw_share_no_counter():
+    """Two replays that overlapped would leave one wrong for good, and later draws would repeat."""
+    text, _ = variants.fill_kernel(normal.standard("float32"), abi.DEVICE_START, variants.Layout())
+    assert not re.search(r"\b(atom|red|membar|fence)\.", nvrtc.compile_for(90, text).ptx)
+    assert set(abi.STORED.fields.values()) == {abi.POSITION}
 
 
 def test_a_capturable_draw_in_several_kernels_moves_once(cuda, monkeypatch):
