@@ -163,6 +163,102 @@ def test_our_threads_make_no_context_on_another_gpu(software, tmp_path):
     assert python(code) == "cuda:1 0b10"
 
 
+ON_THE_SECOND_GPU = """
+    import concurrent.futures, ctypes, cupy, numpy as np, gpugauss
+
+    def assert_no_other_context(*calls):
+        for call in calls:
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                assert pool.submit(lambda: (call(), cupy.cuda.get_device_id())).result()[1] == 0
+            contexts = ctypes.CDLL("libcuda.so.1").softgpuContexts()
+            assert contexts == 0b10, f"after line {call.__code__.co_firstlineno}: {contexts:b}"
+        print(len(calls))
+"""
+
+
+def test_a_generator_makes_no_context_on_another_gpu(software):
+    code = """
+    def rng(**options):
+        return gpugauss.default_rng(1, device="cuda:1", **options)
+
+    assert_no_other_context(
+        lambda: rng().standard_normal(5),
+        lambda: rng().normal([1, 2], out=np.empty(2)),
+        lambda: rng().normal(rng().random(3), out=rng().random(3)),
+        lambda: rng().normal(),
+        lambda: rng(capturable=True).state,
+        lambda: rng().streams().generator(1).random(2),
+        lambda: rng().multivariate_normal(np.zeros(17), np.eye(17), 2),
+        lambda: rng().brownian_paths([1, 2], 3),
+        lambda: rng().brownian_motion(0, 1, 3)(0.5),
+        lambda: np.asarray(rng().lazy_normal(size=9)),
+        lambda: rng().lazy_normal(size=9)[[1, 2]],
+        lambda: gpugauss.BatchGenerator([1, 2], device="cuda:1").random(3),
+        lambda: gpugauss.Sobol(2, 1, device="cuda:1").random(4),
+        lambda: gpugauss.check(rng().standard_normal(999)),
+    )"""
+    assert python(ON_THE_SECOND_GPU + code) == "14"
+
+
+@pytest.mark.slow
+def test_a_tensor_makes_no_context_on_another_gpu(software, torch):
+    code = """
+    import torch, gpugauss.torch as gt
+    x = torch.zeros(5, 2, device="cuda:1")
+    ctypes.CDLL("libcuda.so.1").cuCtxSetCurrent(None)
+    overridden = gt.override()(lambda: torch.nn.functional.dropout(torch.randn_like(x)))
+    cupy.cuda.get_device_id = torch.cuda.current_device  # PyTorch's own calls move CuPy's.
+    assert_no_other_context(
+        lambda: gt.normal_(x),
+        lambda: gt.add_noise_([x.t(), x.clone()]),
+        lambda: gt.randn(3, device="cuda:1"),
+        lambda: overridden(),
+        lambda: gpugauss.default_rng(1, device="cuda:1").normal(x, out=x),
+        lambda: gpugauss.check(gt.randn(999, device="cuda:1")),
+    )"""
+    assert python(ON_THE_SECOND_GPU + code) == "6"
+
+
+AFTER_JAX = """
+    import cupy, jax, numpy as np, gpugauss
+
+    def default():
+        found = set()
+        for device in jax.devices():
+            (jax.device_put(np.ones(2), device) + 1).block_until_ready()
+            found.add(gpugauss.default_rng().device)
+            gpugauss.default_rng().random(2).get()
+        print(*found)
+"""
+
+
+@pytest.mark.slow
+def test_the_default_gpu_does_not_follow_jax(software, jax_gpu):
+    code = """
+    default()
+    with cupy.cuda.Device(1):
+        default()
+    default()
+    cupy.cuda.Device(1).use()
+    default()"""
+    assert python(AFTER_JAX + code).split() == ["cuda:0", "cuda:1", "cuda:0", "cuda:1"]
+
+
+@pytest.mark.slow
+def test_pytorchs_choice_of_gpu_counts_beside_jax(software, jax_gpu, torch):
+    code = """
+    import torch
+    for index in 1, 0:
+        torch.cuda.set_device(index)
+        default()"""
+    assert python(AFTER_JAX + code).split() == ["cuda:1", "cuda:0"]
+
+
+def test_pytorchs_choice_of_gpu_counts(software, torch):
+    with torch.cuda.device(1):
+        assert gpugauss.default_rng().device == "cuda:1"
+
+
 def test_a_draw_keeps_the_callers_stream(software):
     stream, rng = software.xp.cuda.Stream(non_blocking=True), software.rng(1)
     stream.use()

@@ -84,7 +84,7 @@ def open_backend(index: int | None) -> CudaBackend:
         raise _explained(cuda, version)
     is_old_card = False
     try:
-        chosen = cuda.current_device() if index is None else index
+        chosen = cuda.default_device() if index is None else index
         with _lock:
             if chosen not in _backends:
                 if chosen >= (count := cuda.device_count()):

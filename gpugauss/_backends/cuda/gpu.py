@@ -1,6 +1,7 @@
 """The only module that calls CuPy. Work goes to CuPy's current stream, on the current device."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 
 from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.graphs import CaptureError, torch_is_capturing
-from gpugauss._util import threads
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
 CudaStream = Any
@@ -46,16 +46,24 @@ class _Entered:
         self._mode = driver.relaxed_cell()
 
     def __enter__(self) -> None:
-        self._outer = self._runtime.getDevice()
-        if self._outer != self._index:
-            self._runtime.setDevice(self._index)
+        # Going back to the previous device would make a context there if it had none, as in a new
+        # thread. So this goes back to the previous context.
+        self._outer = None
+        if self._runtime.getDevice() != self._index:
+            self._outer = driver.current_context()
+            driver.set_context(driver.primary_context(self._index))
         driver.mode_exchanger()(self._mode)
 
     def __exit__(self, *_: object) -> None:
         driver.mode_exchanger()(self._mode)
-        # A new thread starts on device 0, and switching back would create a context there.
-        if self._outer != self._index and not threads.is_helper():
-            self._runtime.setDevice(self._outer)
+        if self._outer is not None:
+            driver.set_context(self._outer)
+
+
+def _jax_has_several_gpus() -> bool:
+    """JAX imports its plugin when it starts. Asking about devices before that would start it."""
+    has_started = any(f"jax_plugins.xla_cuda{major}" in sys.modules for major in (12, 13))
+    return has_started and sum(d.platform == "gpu" for d in sys.modules["jax"].local_devices()) > 1
 
 
 class Cuda:
@@ -69,6 +77,19 @@ class Cuda:
         self.version: str = cupy.__version__
         self.current_device: Callable[[], int] = self._runtime.getDevice
         self.device_count: Callable[[], int] = self._runtime.getDeviceCount
+
+    def default_device(self) -> int:
+        """Return the current device, unless it is only the one that XLA used last.
+
+        XLA switches devices through the driver, and does not switch back. With no current context,
+        the runtimes of CuPy and of PyTorch each report the device that they selected last.
+        """
+        if _jax_has_several_gpus():
+            driver.set_context(None)
+            torch = sys.modules.get("torch")
+            in_torch = torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0
+            self._runtime.setDevice(self.current_device() or in_torch)
+        return self.current_device()
 
     def capability(self, index: int) -> tuple[int, int]:
         properties = self._runtime.getDeviceProperties(index)
