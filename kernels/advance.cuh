@@ -14,7 +14,9 @@ struct DeriveStreams {
   GPUGAUSS_INLINE void operator()() const {
     Lcg lcg = position->resume(0, tables.multiplier).lcg;
     Word w0 = lcg.next(), w1 = lcg.next(), w2 = lcg.next(), w3 = lcg.next();
-    *slot = {{{w1.lo, w1.hi, w0.lo, w0.hi}, {w3.lo | 1, w3.hi, w2.lo, w2.hi}}, nullptr, tables};
+    slot->pcg = {{w1.lo, w1.hi, w0.lo, w0.hi}, {w3.lo | 1, w3.hi, w2.lo, w2.hi}};
+    slot->stored = nullptr;
+    slot->tables = tables;
     *position = {{lcg.state, lcg.increment}, 0, 0};
   }
 };

@@ -29,9 +29,9 @@ struct BoxMuller<float> : MethodTraits<float, 1, 2> {
     return near_one ? t * fmaf(t, fmaf(t, 2.f / 3, 1.f), 2.f) : minus_two_log(t);
   }
 
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&z)[N]) const {
-    constexpr int kPairs = N / 2;
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&z)[kCount]) const {
+    constexpr int kPairs = kCount / 2;
     Word w[kPairs];
     float radius_squared[kPairs];
     u32 key = ~0u;
@@ -89,11 +89,11 @@ struct BoxMuller<double> : MethodTraits<double, 2, 2> {
     return fma(root * error, fma(error, .375, .5), root);
   }
 
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context& context, double (&z)[N]) const {
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context& context, double (&z)[kCount]) const {
     const double* k = kBoxMullerSeries;
 #pragma unroll
-    for (int j = 0; j < N; j += 2) {
+    for (int j = 0; j < kCount; j += 2) {
       double r = radius(words.next(), context.box_muller);
       Word w = words.next();
       double2 entry = context.box_muller[128 + (w.hi >> 24)];

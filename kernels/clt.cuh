@@ -25,10 +25,10 @@ GPUGAUSS_INLINE Real clt_sample(Words& words, u32 terms) {
 
 template <class Real, u32 kTerms>
 struct Clt : MethodTraits<Real, (kTerms + 1) / 2, 1> {
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[N]) const {
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[kCount]) const {
 #pragma unroll
-    for (int j = 0; j < N; ++j) z[j] = clt_sample<Real>(words, kTerms);
+    for (int j = 0; j < kCount; ++j) z[j] = clt_sample<Real>(words, kTerms);
   }
 };
 

@@ -7,6 +7,12 @@
 //
 // Stream i gives the same values as the same calls on `streams.generator(i)` in Python.
 #pragma once
+
+// Simulations often define macros such as N, T and Real. So these headers use no short name in
+// capitals, and they hide a macro called Real from themselves.
+#pragma push_macro("Real")
+#undef Real
+
 #include "box_muller.cuh"
 #include "clt.cuh"
 #include "inverse_cdf.cuh"
@@ -20,19 +26,34 @@ class Rng {
  public:
   GPUGAUSS_INLINE Rng(Lcg lcg, const double2* table) : lcg_(lcg), context_{table, false} {}
 
+  // A copy would repeat the original's values. Pass a stream by reference: `gpugauss::Rng& rng`.
+  Rng(const Rng&) = delete;
+  Rng& operator=(const Rng&) = delete;
+  Rng(Rng&&) = default;
+  Rng& operator=(Rng&&) = default;
+
+  // Returns a stream that gives the same values as this one from here on.
+  GPUGAUSS_INLINE Rng clone() const {
+    Rng twin(lcg_, context_.box_muller);
+    twin.spare_kind_ = spare_kind_;
+    twin.spare_float_ = spare_float_;
+    twin.spare_double_ = spare_double_;
+    return twin;
+  }
+
   template <class Real = float>
   GPUGAUSS_INLINE Real normal() { return one(BoxMuller<Real>{}); }
 
-  // The same as N calls of normal(), and faster.
-  template <class Real, int N>
-  GPUGAUSS_INLINE void normal(Real (&z)[N]) { many(BoxMuller<Real>{}, z); }
+  // The same as kCount calls of normal(), and faster.
+  template <class Real, int kCount>
+  GPUGAUSS_INLINE void normal(Real (&z)[kCount]) { many(BoxMuller<Real>{}, z); }
 
   // In [0, 1).
   template <class Real = float>
   GPUGAUSS_INLINE Real uniform() { return one(Uniform<Real>{}); }
 
-  template <class Real, int N>
-  GPUGAUSS_INLINE void uniform(Real (&u)[N]) { many(Uniform<Real>{}, u); }
+  template <class Real, int kCount>
+  GPUGAUSS_INLINE void uniform(Real (&u)[kCount]) { many(Uniform<Real>{}, u); }
 
   template <class Real = float>
   GPUGAUSS_INLINE Real normal_inverse_cdf() { return one(InverseCdf<Real>{}); }
@@ -73,9 +94,9 @@ class Rng {
     return group[0];
   }
 
-  template <class Method, class Real, int N>
-  GPUGAUSS_INLINE void many(Method method, Real (&values)[N]) {
-    constexpr int kWhole = N - N % Method::kSamples;
+  template <class Method, class Real, int kCount>
+  GPUGAUSS_INLINE void many(Method method, Real (&values)[kCount]) {
+    constexpr int kWhole = kCount - kCount % Method::kSamples;
     if constexpr (kWhole > 0) {
       Real fresh[kWhole];
       method.generate(lcg_, context_, fresh);
@@ -94,7 +115,7 @@ class Rng {
         spare_kind_ = 0;
       }
     }
-    if constexpr (kWhole < N) values[N - 1] = one(method);
+    if constexpr (kWhole < kCount) values[kCount - 1] = one(method);
   }
 
   Lcg lcg_;
@@ -108,6 +129,10 @@ struct Streams {
   PcgState pcg;
   const PcgState* stored;  // If not null (a capturable generator), it replaces `pcg`.
   Tables tables;       // `jumps` is in units of NumPy's `jumped()`
+
+  // Streams cannot be made from a seed here: they point to tables that `rng.streams()` uploads.
+  Streams() = default;
+  explicit Streams(u64 seed) = delete;
 
   // Returns stream `index`, at its start. Any 64-bit index is valid.
   GPUGAUSS_INLINE Rng operator[](u64 index) const {
@@ -126,3 +151,5 @@ struct Streams {
 };
 
 }  // namespace gpugauss
+
+#pragma pop_macro("Real")

@@ -102,14 +102,14 @@ GPUGAUSS_INLINE U128 load_constant(const U128* from) {
   return {limbs.x, limbs.y, limbs.z, limbs.w};
 }
 
-// Stores N 32-bit words in one aligned store. Written in C++, it is often split into N stores.
-template <int N>
+// Stores kCount 32-bit words in one aligned store. Written in C++, it is often split into several.
+template <int kCount>
 GPUGAUSS_INLINE void store_words(void* to, const u32* w) {
   u64 address = __cvta_generic_to_global(to);
-  if constexpr (N == 4)
+  if constexpr (kCount == 4)
     asm volatile("st.global.v4.b32 [%0],{%1,%2,%3,%4};"
                  : : "l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
-  else if constexpr (N == 2)
+  else if constexpr (kCount == 2)
     asm volatile("st.global.v2.b32 [%0],{%1,%2};" : : "l"(address), "r"(w[0]), "r"(w[1]));
   else
     *(u32*)to = w[0];

@@ -38,13 +38,13 @@ struct InverseCdf : MethodTraits<Real, 1, 1> {
   // Outside the tails, a word's low half is below the precision of a float.
   static GPUGAUSS_INLINE Word coarse(Word w) { return {sizeof(Real) == 4 ? 1u << 31 : w.lo, w.hi}; }
 
-  // The N samples share one rarely taken branch.
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[N]) const {
-    Word w[N];
-    Real depth[N], deepest = 0;
+  // The kCount samples share one rarely taken branch.
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[kCount]) const {
+    Word w[kCount];
+    Real depth[kCount], deepest = 0;
 #pragma unroll
-    for (int j = 0; j < N; ++j) {
+    for (int j = 0; j < kCount; ++j) {
       w[j] = words.next();
       depth[j] = quantile_depth(open_unit<Real>(coarse(folded(w[j]))));
       deepest = j ? fmin(deepest, depth[j]) : depth[j];
@@ -52,7 +52,7 @@ struct InverseCdf : MethodTraits<Real, 1, 1> {
     }
     if (__builtin_expect(deepest < (Real)kTailDepth, 0)) {
 #pragma unroll
-      for (int j = 0; j < N; ++j) {
+      for (int j = 0; j < kCount; ++j) {
         if (depth[j] >= (Real)kTailDepth) continue;
         Real ratio = tail_ratio(quantile_depth(open_unit<Real>(folded(w[j]))));
         z[j] = times(open_signed_unit<Real>(w[j]), ratio);

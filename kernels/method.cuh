@@ -1,9 +1,10 @@
 // A method turns each group of kWords words into kSamples samples:
 //
-//   template <class Words, int N> void generate(Words&, const Context&, Sample (&)[N]) const;
+//   template <class Words, int kCount>
+//   void generate(Words&, const Context&, Sample (&)[kCount]) const;
 //
-// Words is any type whose next() returns a Word, such as an Lcg. N is a whole number of groups, and
-// a sample's bits do not depend on N.
+// Words is any type whose next() returns a Word, such as an Lcg. kCount is a whole number of
+// groups, and a sample's bits do not depend on it.
 #pragma once
 #include "lcg.cuh"
 

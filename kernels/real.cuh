@@ -32,16 +32,16 @@ GPUGAUSS_INLINE double nan_if_negative(double x) {
 }
 
 // Horner's rule, highest power first.
-template <class Real, int N>
-GPUGAUSS_INLINE Real polynomial(const Real (&coefficients)[N], Real x) {
+template <class Real, int kCount>
+GPUGAUSS_INLINE Real polynomial(const Real (&coefficients)[kCount], Real x) {
   Real sum = coefficients[0];
 #pragma unroll
-  for (int k = 1; k < N; ++k) sum = fma(sum, x, coefficients[k]);
+  for (int k = 1; k < kCount; ++k) sum = fma(sum, x, coefficients[k]);
   return sum;
 }
 
-template <class T>
-GPUGAUSS_INLINE T widened(T x) { return x; }
+template <class Number>
+GPUGAUSS_INLINE Number widened(Number x) { return x; }
 GPUGAUSS_INLINE float widened(Half x) { return half_value(x.bits); }
 GPUGAUSS_INLINE float widened(Bfloat16 x) { return __uint_as_float((u32)x.bits << 16); }
 

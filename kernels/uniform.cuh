@@ -6,20 +6,20 @@
 namespace gpugauss {
 
 struct Raw : MethodTraits<u64, 1, 1> {
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, u64 (&raw)[N]) const {
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, u64 (&raw)[kCount]) const {
 #pragma unroll
-    for (int j = 0; j < N; ++j) raw[j] = joined(words.next());
+    for (int j = 0; j < kCount; ++j) raw[j] = joined(words.next());
   }
 };
 
 // NumPy's uniforms: from 0 to 1 - 2^-24 in float, and to 1 - 2^-53 in double.
 template <class Real>
 struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&u)[N]) const {
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&u)[kCount]) const {
 #pragma unroll
-    for (int j = 0; j < N; j += Uniform::kSamples) {
+    for (int j = 0; j < kCount; j += Uniform::kSamples) {
       Word w = words.next();
       if constexpr (sizeof(Real) == 8) {
         u[j] = times((double)(joined(w) >> 11), 0x1p-53);
@@ -33,10 +33,10 @@ struct Uniform : MethodTraits<Real, 1, 8 / sizeof(Real)> {
 
 // One float per word, from 0 to 1 - 2^-24, for Sobol words: only their leading bits are balanced.
 struct LeadingUniform : MethodTraits<float, 1, 1> {
-  template <class Words, int N>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&u)[N]) const {
+  template <class Words, int kCount>
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, float (&u)[kCount]) const {
 #pragma unroll
-    for (int j = 0; j < N; ++j) u[j] = times((float)(words.next().hi >> 8), 0x1p-24f);
+    for (int j = 0; j < kCount; ++j) u[j] = times((float)(words.next().hi >> 8), 0x1p-24f);
   }
 };
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 import shutil
 import subprocess
 
@@ -102,6 +103,57 @@ def test_what_a_replay_cannot_do(machine):
 def test_streams_of_the_cpu_cannot_reach_a_kernel(cuda):
     with pytest.raises(TypeError, match="Unsupported type"):
         play(cuda, gpugauss.default_rng(5, device="cpu").streams(), [0])
+
+
+def first_values(cuda, streams, body, options=()):
+    text = f"""{gpugauss.device_source()}
+    __device__ float by_value(gpugauss::Rng rng) {{ return rng.normal(); }}
+    __device__ gpugauss::Rng second(const gpugauss::Streams& s) {{ auto rng = s[1]; return rng; }}
+    extern "C" __global__ void run(gpugauss::Streams streams, float* out) {{ {body}; }}"""
+    out = cuda.xp.zeros(4, "float32")
+    cuda.xp.RawKernel(text, "run", options)((1,), (1,), (streams, out))
+    return host(out)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "auto rng = streams[0]; out[0] = by_value(rng)",
+        "auto rng = streams[0]; auto other = rng",
+        "auto rng = streams[0], other = streams[1]; other = rng",
+        "auto rng = streams[0]; out[0] = [=]() mutable { return rng.normal(); }()",
+        "gpugauss::Streams seeded{42}",
+        "gpugauss::Streams seeded = {42}",
+    ],
+)
+def test_a_copy_of_a_stream_or_a_seed_in_a_kernel_does_not_compile(cuda, body):
+    with pytest.raises(cuda.xp.cuda.compiler.CompileException, match=r"deleted|explicit"):
+        first_values(cuda, cuda.rng(1).streams(), body)
+
+
+def test_a_stream_can_be_returned_replaced_and_cloned(cuda):
+    body = """auto rng = second(streams); out[0] = rng.normal();
+        auto twin = rng.clone(); out[1] = rng.normal(); out[2] = twin.normal();
+        rng = streams[2]; out[3] = rng.normal()"""
+    streams = cuda.rng(1).streams()
+    one, two = (host(streams.generator(i).standard_normal(2, "float32")) for i in (1, 2))
+    assert_same(first_values(cuda, streams, body), np.array([*one, one[1], two[0]]))
+
+
+def test_common_macros_do_no_harm(cuda):
+    code = re.sub(r'//.*|"[^"]*"', "", gpugauss.device_source())
+    assert set(re.findall(r"\b[A-Z][A-Z0-9_]*\b", code)) == {"GPUGAUSS_INLINE", "U128"}
+    options = "-DN=4", "-DT=1.5", "-DReal=double", "-Dreal=float", "-Dn=3", "-Ddt=0.1"
+    streams = cuda.rng(1).streams()
+    body = "Real z[N]; streams[0].normal(z); for (int i = 0; i < N; ++i) out[i] = z[i]"
+    expected = host(streams.generator(0).standard_normal(4)).astype("float32")
+    assert_same(first_values(cuda, streams, body, options), expected)
+
+
+def test_one_minus_a_uniform_has_a_logarithm(cuda):
+    """This stream's first uniform is 0, which cuRAND never gives."""
+    body = "float u = streams[12263270].uniform(); out[0] = -logf(u); out[1] = -logf(1 - u)"
+    assert first_values(cuda, cuda.rng(1).streams(), body)[:2].tolist() == [np.inf, 0]
 
 
 ELEMENTWISE = "z = gpugauss::Streams::from(streams)[i].normal()"
