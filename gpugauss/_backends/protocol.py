@@ -27,7 +27,7 @@ class Borrowed(NamedTuple):
     cuda_stream: Any = None  # its owner's CUDA stream, if that is not CuPy's current one
     # Whether its owner's CUDA stream is unknown, so that the draw must finish before it returns.
     unordered: bool = False
-    read_only: bool = False
+    why_not_writable: str = ""  # the rest of a sentence that starts with "out", or "" if it is
     written: Callable[[], object] | None = None  # tells the owner that it has changed
 
 

@@ -99,6 +99,8 @@ def _backend_of(samples: Any) -> Backend:
     if tensors.is_tensor(samples):
         tensors.require_plain(samples, "samples")  # A fake tensor may name a GPU that is absent.
         return devices.backend(str(samples.device)) if samples.is_cuda else CPU
+    if arrays.is_on_several_devices(samples):
+        return CPU
     if hasattr(samples, "__dlpack_device__"):
         kind, index = samples.__dlpack_device__()
         return devices.backend(f"cuda:{index}") if kind in DLPACK_CUDA_DEVICES else CPU

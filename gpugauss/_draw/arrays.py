@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpugauss._backends.protocol import Backend, Borrowed
-from gpugauss._util import dtypes, tensors
-from gpugauss._util.dtypes import AnyArray, Shape
+from gpugauss._util import dlpack, dtypes, tensors
+from gpugauss._util.dtypes import AnyArray, HostArray, Shape
 
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
@@ -35,10 +35,34 @@ def require_no_jax_tracer(array: object, name: str) -> None:
         )
 
 
+def is_on_several_devices(array: Any) -> bool:
+    """Return whether this is a sharded or replicated JAX array, which is read through the host."""
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(array, jax.Array) and array.sharding.num_devices > 1
+
+
+def _on_host(array: HostArray) -> Borrowed:
+    return Borrowed(array, None, False, "" if array.flags.writeable else dlpack.READ_ONLY)
+
+
+def _borrow_host_dlpack(array: Any) -> Borrowed:
+    if getattr(array, "dtype", None) == "bfloat16":  # NumPy's DLPack lacks this type.
+        return Borrowed(np.asarray(array), why_not_writable=dlpack.READ_ONLY)
+    host = np.from_dlpack(array)
+    if host.flags.writeable:
+        return Borrowed(host)
+    # Old DLPack cannot say that an array is writable, but NumPy's own interface can.
+    if hasattr(array, "__array_interface__") and is_same(host, view := np.asarray(array)):
+        return _on_host(view)
+    return Borrowed(
+        host, why_not_writable=dlpack.why_not_writable(dlpack.export(array)) or dlpack.READ_ONLY
+    )
+
+
 def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     """View an array without copying it. Return None for anything that is not an array."""
     if isinstance(array, np.ndarray):
-        return Borrowed(np.asarray(array), None, False, not array.flags.writeable)
+        return _on_host(np.asarray(array))
     if isinstance(array, np.generic):  # It may support DLPack, but it is a scalar.
         return None
     if isinstance(array, backend.array_type):
@@ -46,11 +70,10 @@ def borrow(array: Any, name: str, backend: Backend) -> Borrowed | None:
     if tensors.is_tensor(array):
         return _borrow_tensor(array, name, backend)
     require_no_jax_tracer(array, name)
+    if is_on_several_devices(array):
+        return Borrowed(np.asarray(array), why_not_writable=dlpack.READ_ONLY)
     if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
-        # NumPy's DLPack has no bfloat16, which JAX's arrays can hand over directly.
-        is_bfloat16 = getattr(array, "dtype", None) == "bfloat16"
-        host = np.asarray(array) if is_bfloat16 else np.from_dlpack(array)
-        return Borrowed(host, read_only=is_bfloat16 or not host.flags.writeable)
+        return _borrow_host_dlpack(array)
     if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__"):
         return backend.borrow(array, name)
     return None
@@ -76,8 +99,8 @@ def borrow_out(out: Any, backend: Backend) -> Borrowed:
             "out must be a NumPy or CuPy array, a PyTorch tensor, or an array with"
             f" __cuda_array_interface__ or DLPack, not {type(out).__name__}"
         )
-    if borrowed.read_only:
-        raise ValueError(f"out is read-only (its type is {type(out).__name__})")
+    if why := borrowed.why_not_writable:
+        raise ValueError(f"out {why} (its type is {type(out).__name__})")
     if borrowed.written:
         tensors.require_writable(out)
     array = borrowed.array

@@ -7,7 +7,9 @@ import pytest
 from jax import P
 from jax.sharding import AxisType, Mesh, NamedSharding
 
+import gpugauss
 import gpugauss.jax as gj
+from tests.helpers import assert_same, refused
 from tests.jax.helpers import assert_right, normals, truncated
 
 KEYS = np.arange(8, dtype=np.uint32).reshape(4, 2)
@@ -112,3 +114,17 @@ def test_a_gradient_through_shard_map(mesh):
     found = jax.jit(jax.grad(total, 1))(jax.device_put(KEYS[:2], P("x")), 1.0)
     ahead, behind = (sum(truncated(k, 1 + h, 9, (1,))[0] for k in KEYS[:2]) for h in (1e-6, -1e-6))
     assert_right(found, (ahead - behind) / 2e-6)
+
+
+@pytest.mark.parametrize("spec", [P("x"), P()], ids=["sharded", "replicated"])
+@pytest.mark.parametrize("platform", ["cpu", "default"])
+def test_an_array_on_several_devices_is_read_but_not_written(machine, platform, spec):
+    devices = jax.devices("cpu" if platform == "cpu" else None)
+    values, rng = normals(KEY, (1000,)).astype("float32"), machine.rng(1)
+    x = jax.device_put(values, NamedSharding(Mesh(devices[:2], ("x",)), spec))
+    if len(x.devices()) < 2:
+        pytest.skip("needs two GPUs")
+    assert str(gpugauss.check(x)) == str(gpugauss.check(values))
+    assert_same(rng.normal(x), machine.rng(1).normal(values))
+    with refused(rng, ValueError, "out is read-only"):
+        rng.standard_normal(out=x)

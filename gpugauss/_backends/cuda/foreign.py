@@ -1,6 +1,5 @@
 """Viewing other libraries' GPU arrays as CuPy arrays, along with their owner's CUDA stream."""
 
-import ctypes
 import math
 from typing import Any
 
@@ -9,16 +8,9 @@ import numpy as np
 from gpugauss._backends.cuda.gpu import Gpu
 from gpugauss._backends.cuda.graphs import CaptureError, torch_stream
 from gpugauss._backends.protocol import DLPACK_CUDA_DEVICES, Borrowed
-from gpugauss._util import dtypes, tensors
+from gpugauss._util import dlpack, dtypes, tensors
 
 _LEGACY_STREAM = 1  # DLPack and the CUDA array interface call the null stream 1.
-
-_capsule_is = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_IsValid", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 def _check_device(gpu: Gpu, index: int, name: str) -> None:
@@ -37,10 +29,7 @@ def _tensor(gpu: Gpu, tensor: Any) -> Borrowed:
 
 
 def _export(owner: Any, cuda_stream: int) -> object:
-    try:
-        return owner.__dlpack__(stream=cuda_stream or _LEGACY_STREAM, max_version=(1, 0))
-    except TypeError:  # a producer from before DLPack 1.0
-        return owner.__dlpack__(stream=cuda_stream or _LEGACY_STREAM)
+    return dlpack.export(owner, stream=cuda_stream or _LEGACY_STREAM)
 
 
 def _ordered_capsule(gpu: Gpu, owner: Any) -> object:
@@ -82,20 +71,15 @@ def _interface(gpu: Gpu, owner: object, interface: dict[str, Any], name: str) ->
         raise TypeError(f"{name} is a masked array, which is not supported")
     pointer, read_only = interface["data"]
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    if not dtype.isnative:
+        raise TypeError(f"{name} is big-endian ({dtype.str}), and the GPU is little-endian")
+    why = dlpack.READ_ONLY if read_only else ""
     array = gpu.wrap(pointer, shape, dtype, interface.get("strides"), owner)
     _check_device(gpu, array.data.device_id, name)
     if cuda_stream := interface.get("stream"):
-        return Borrowed(array, gpu.foreign_stream(cuda_stream), read_only=read_only)
+        return Borrowed(array, gpu.foreign_stream(cuda_stream), why_not_writable=why)
     _await_producer(gpu, owner, interface.get("version", 0), name)
-    return Borrowed(array, unordered=True, read_only=read_only)
-
-
-def _is_writable(capsule: object) -> bool:
-    """Read the DLPack flags, which CuPy ignores. As in NumPy, no flags means read-only."""
-    if not _capsule_is(capsule, b"dltensor_versioned"):
-        return False
-    flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor_versioned") + 24)
-    return not flags.value & 0b11  # read-only, or a copy
+    return Borrowed(array, unordered=True, why_not_writable=why)
 
 
 def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
@@ -104,9 +88,9 @@ def _dlpack(gpu: Gpu, owner: Any, name: str) -> Borrowed:
         raise TypeError(f"{name} is on neither the CPU nor a CUDA device (DLPack type {int(kind)})")
     _check_device(gpu, index, name)
     capsule = _ordered_capsule(gpu, owner)
-    read_only = not _is_writable(capsule)
+    why = dlpack.why_not_writable(capsule)
     # DLPack orders only the owner's earlier work, so the draw must finish before it returns.
-    return Borrowed(gpu.from_dlpack(capsule), unordered=True, read_only=read_only)
+    return Borrowed(gpu.from_dlpack(capsule), unordered=True, why_not_writable=why)
 
 
 def borrow(gpu: Gpu, owner: Any, name: str) -> Borrowed:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpugauss
-from gpugauss._backends.cuda import foreign
+from gpugauss._util import dlpack
 from tests.helpers import assert_same, capture, host, refused
 
 
@@ -113,8 +113,11 @@ def test_without_a_stream_the_draw_finishes_first(cuda, wrap):
 
 def test_read_only_device_arrays_are_refused_as_out_only(cuda):
     rng, array = cuda.rng(1), cuda.xp.zeros(4)
-    for frozen in Interface(array, read_only=True), Dlpack(array, versioned=False):
-        with refused(rng, ValueError, "out is read-only"):
+    for frozen, cause in (
+        (Interface(array, read_only=True), "out is read-only"),
+        (Dlpack(array, versioned=False), "out uses DLPack from before version 1.0"),
+    ):
+        with refused(rng, ValueError, cause):
             rng.standard_normal(out=frozen)
         assert not host(rng.normal(frozen, 0)).any()
 
@@ -123,7 +126,7 @@ def test_dlpacks_read_only_flag_is_honoured(cuda):
     class Frozen(Dlpack):
         def __dlpack__(self, **options):
             capsule = super().__dlpack__(**options)
-            flags = foreign._capsule_pointer(capsule, b"dltensor_versioned") + 24
+            flags = dlpack._capsule_pointer(capsule, b"dltensor_versioned") + 24
             ctypes.c_uint64.from_address(flags).value |= 1
             return capsule
 
@@ -178,6 +181,30 @@ def test_dlpack_on_the_host(machine):
     array.flags.writeable = False
     with refused(rng, ValueError, "out is read-only"):
         rng.standard_normal(out=Dlpack(array))
+
+
+def test_old_dlpack_on_the_host(machine):
+    """Warp's arrays are like this."""
+    rng, array = machine.rng(1), np.zeros(50, "float32")
+    out = Dlpack(array, versioned=False)
+    with refused(rng, ValueError, "out uses DLPack from before version 1.0"):
+        rng.standard_normal(out=out)
+    out.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, True)}
+    with refused(rng, ValueError, "out is read-only"):
+        rng.standard_normal(out=out)
+    out.__array_interface__ = (other := array.copy()).__array_interface__
+    with refused(rng, ValueError, "out uses DLPack from before version 1.0"):
+        rng.standard_normal(out=out)
+    out.__array_interface__ = array.__array_interface__
+    assert rng.standard_normal(out=out) is out and not other.any()
+    assert_same(array, expected(machine, 50))
+
+
+@pytest.mark.parametrize("typestr", [">f4", ">f8", ">i4", ">c8"])
+def test_a_big_endian_interface_is_refused(cuda, typestr):
+    array = Interface(cuda.xp.ones(8, typestr[1:]))
+    array.__cuda_array_interface__["typestr"] = typestr
+    assert_refused_everywhere(cuda.rng(1), array, TypeError, "is big-endian")
 
 
 class Unfinished:
