@@ -29,7 +29,8 @@ def require_none() -> None:
         if type(trace).__name__ == "BatchTrace":
             raise RuntimeError(
                 "under jax.vmap, a generator's draw would give every element the same values; use"
-                " gpugauss.jax.normal with a key for each element, or draw outside"
+                " gpugauss.jax.normal with a key for each element. jax.jacfwd and jax.hessian use"
+                " vmap too: for them, draw the noise first, outside the function"
             )
         trace = getattr(trace, "parent_trace", None)
     if isinstance(jax.lax.iota("int32", 1), jax.core.Tracer):

@@ -34,6 +34,11 @@ def _require_key(key: object) -> None:
         raise TypeError(f"{KEY_RULE}, not be {type(key).__name__}")
 
 
+def _require_mode(mode: object) -> None:
+    if mode not in (None, "low", "high", "highest"):
+        raise ValueError(f"mode must be 'low', 'high' or 'highest', not {mode!r}")
+
+
 @functools.cache
 def _is_drawable(dtype: Dtype, kind: Any) -> bool:
     info = jnp.finfo(dtype) if jnp.issubdtype(dtype, kind) else None
@@ -79,7 +84,12 @@ def _normal(key: Any, shape: Shape, dtype: Any, sharding: Any) -> Any:
 
 @documented
 def normal(
-    key: Any, shape: int | Sequence[int] = (), dtype: Any = None, *, out_sharding: Any = None
+    key: Any,
+    shape: int | Sequence[int] = (),
+    dtype: Any = None,
+    *,
+    mode: str | None = None,
+    out_sharding: Any = None,
 ) -> jax.Array:
     """Draw standard normals from a key, as `jax.random.normal` does, but with other values.
 
@@ -90,6 +100,8 @@ def normal(
         The shape of the result. The default is a scalar.
     dtype : dtype, optional
         A floating-point or complex type. The default is float32, or float64 with x64 enabled.
+    mode : {"low", "high", "highest"}, optional
+        Accepted as in `jax.random`, and has no effect: the tails are accurate in every mode.
     {out_sharding}
 
     Returns
@@ -102,7 +114,7 @@ def normal(
     TypeError
         If `key` is not a key, or `shape` does not hold integers.
     ValueError
-        If `key` holds several keys, `shape` is negative, or `dtype` is not supported.
+        If `key` holds several keys, `shape` is negative, or `dtype` or `mode` is not supported.
 
     Examples
     --------
@@ -111,6 +123,7 @@ def normal(
     0.7182
     """
     _require_key(key)
+    _require_mode(mode)
     dtype = _dtype(dtype, np.inexact, "floating-point or complex")
     return _normal(key, _shape(shape), dtype, out_sharding)
 
@@ -159,6 +172,7 @@ def truncated_normal(
     shape: int | Sequence[int] | None = None,
     dtype: Any = None,
     *,
+    mode: str = "low",
     out_sharding: Any = None,
 ) -> jax.Array:
     """Draw standard normals conditioned on lower < x < upper, however far out the bounds are.
@@ -172,6 +186,8 @@ def truncated_normal(
         The shape of the result, to which the bounds must broadcast. The default is theirs.
     dtype : dtype, optional
         A floating-point type. The default is float32, or float64 with x64 enabled.
+    mode : {"low", "high", "highest"}, optional
+        Accepted as in `jax.random`, and has no effect: the tails are accurate in every mode.
     {out_sharding}
 
     Returns
@@ -185,7 +201,7 @@ def truncated_normal(
         If `key` is not a key, a bound is not real, or `shape` does not hold integers.
     ValueError
         If the bounds are Python numbers and `lower` is not below `upper`, the shapes do not
-        broadcast, `key` holds several keys, or `dtype` is not supported.
+        broadcast, `key` holds several keys, or `dtype` or `mode` is not supported.
 
     Examples
     --------
@@ -194,6 +210,7 @@ def truncated_normal(
     10.0359
     """
     _require_key(key)
+    _require_mode(mode)
     if not (isinstance(lower, _NUMBERS) and isinstance(upper, _NUMBERS)):
         raise TypeError(f"lower and upper must be numbers or arrays, not {lower!r} and {upper!r}")
     dtype = _dtype(dtype, np.floating, "floating-point")

@@ -24,8 +24,10 @@ def _key_data(key: Any) -> Any:
         data = jax.random.key_data(key)
     except TypeError:
         raise TypeError(f"{KEY_RULE}, not be {jax.typeof(key)}") from None
-    if data.ndim != 1:
+    is_typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if (key if is_typed else jax.random.wrap_key_data(key)).ndim:
         raise ValueError(f"key must be a single key, not {jax.typeof(key)}; use jax.vmap for many")
+    data = data.ravel()  # One key of a custom generator may have several axes.
     if len(data) > 4:
         raise TypeError(f"key has {len(data)} words of data, and the limit is 4")
     return data

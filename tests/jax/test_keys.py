@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.random import define_prng_impl
 
 import gpugauss
 import gpugauss.jax as gj
@@ -73,6 +74,20 @@ def test_newer_kinds_of_key(impl):
     except ValueError:
         pytest.skip(f"this JAX has no {impl}")
     assert_right(gj.normal(key, 9), normals(key, (9,)))
+
+
+def test_a_custom_key_with_several_axes():
+    def key(*shape):
+        unused = dict.fromkeys(["seed", "split", "fold_in", "random_bits"])
+        impl = define_prng_impl(key_shape=shape[-2:], **unused)
+        data = np.arange(1, 1 + np.prod(shape), dtype=np.uint32).reshape(shape)
+        return jax.random.wrap_key_data(data, impl=impl)
+
+    assert_right(gj.normal(key(2, 2)), KNOWN[-1][-1])
+    with pytest.raises(ValueError, match="single key"):
+        gj.normal(key(3, 1, 1))
+    with pytest.raises(TypeError, match="6 words of data, and the limit is 4"):
+        gj.normal(key(2, 3))
 
 
 def test_no_setting_of_jax_changes_a_value():

@@ -58,6 +58,24 @@ print((draw(key).tolist(), "/jax/compilation_cache/cache_hits" in events))
         assert path == "numpy" or was_cached == is_second
 
 
+UNFINISHED = """
+def walk(keys):
+    step = lambda x, key: (x + draw(key).sum() + gj.normal(key, x.shape), None)
+    return jax.lax.scan(step, np.zeros(20_000, "float32"), keys)[0]
+print(jax.jit(walk)(jax.random.split(key, {steps})).is_ready())
+"""
+
+
+@pytest.mark.slow
+def test_a_script_may_end_while_a_program_runs():
+    assert run(UNFINISHED.format(steps=50_000), GPUGAUSS_CPU="numba") == "False"
+
+
+@pytest.mark.slow
+def test_a_script_may_end_while_a_gpu_runs_a_program(jax_gpu):
+    assert python(PROGRAM + UNFINISHED.format(steps=50)) in ("True", "False")
+
+
 def test_exporting_is_an_error(route):
     with pytest.raises((ValueError, NotImplementedError), match=r"custom calls|host_callbacks"):
         jax.export.export(jax.jit(gj.normal))(KEY)

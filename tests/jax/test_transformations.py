@@ -155,6 +155,15 @@ def test_a_generator_does_not_draw_under_vmap():
             jax.vmap(wrap(lambda x: x * rng.normal()))(jnp.zeros(3))
 
 
+@pytest.mark.parametrize("derive", [jax.jacfwd, jax.hessian])
+def test_forward_derivatives_are_named_with_the_way_out(derive):
+    rng = gpugauss.default_rng(1, device="cpu")
+    with refused(rng, RuntimeError, r"jacfwd and jax\.hessian .* draw the noise first"):
+        derive(lambda x: jnp.exp(x * rng.normal()))(0.0)
+    z = rng.normal()
+    assert_right(derive(lambda x: jnp.exp(x * z))(0.0), z if derive is jax.jacfwd else z * z)
+
+
 def test_a_motion_does_not_take_a_traced_time():
     motion = gpugauss.default_rng(1, device="cpu").brownian_motion(0, 1)
     for transform in jax.grad, jax.jit:

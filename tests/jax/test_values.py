@@ -23,7 +23,15 @@ def test_the_arguments_are_those_of_jax(name):
         parameters = inspect.signature(getattr(module, name)).parameters.values()
         return [(each.name, each.kind, each.default) for each in parameters]
 
-    assert described(gj) == described(jax.random)
+    theirs = described(jax.random)
+    has_mode = any(name == "mode" for name, *_ in theirs)  # It is new in JAX 0.12.
+    assert [each for each in described(gj) if has_mode or each[0] != "mode"] == theirs
+
+
+@pytest.mark.parametrize("mode", ["low", "high", "highest"])
+def test_the_mode_changes_nothing(mode):
+    assert_same(gj.normal(KEY, 9, mode=mode), gj.normal(KEY, 9))
+    assert_same(gj.truncated_normal(KEY, 10, 11, mode=mode), gj.truncated_normal(KEY, 10, 11))
 
 
 @pytest.mark.parametrize("dtype", [*REAL_DTYPES, "complex64", "complex128"])
@@ -121,6 +129,8 @@ def test_a_far_tail_is_right():
         (lambda: gj.normal(KEY, (2**40, 2**40)), ValueError, "shape .* past the limit"),
         (lambda: gj.normal(KEY, (), "int32"), ValueError, "dtype must be .* not int32"),
         (lambda: gj.normal(KEY, (), "float8_e8m0fnu"), ValueError, "dtype must be a signed"),
+        (lambda: gj.normal(KEY, mode="exact"), ValueError, "mode must be .* not 'exact'"),
+        (lambda: gj.truncated_normal(KEY, 0, 1, mode=1), ValueError, "mode must be"),
         (lambda: gj.normal(KEY, (), "real"), TypeError, "'real'"),
         (lambda: gj.normal(KEY, 4, out_sharding="x"), TypeError, "out_sharding must be"),
         (lambda: gj.normal(KEY, 4, out_sharding=jax.P("x")), ValueError, "needs a mesh"),

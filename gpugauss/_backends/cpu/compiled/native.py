@@ -64,7 +64,11 @@ class _MethodDefinition(ctypes.Structure):
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
-_in_use: list[object] = []  # Freeing these would free the machine code.
+
+
+def keep(*objects: object) -> None:
+    """Never free what compiled code uses. XLA's threads may still run it while Python exits."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
 
 
 @functools.cache
@@ -150,7 +154,7 @@ def _loaded(code: bytes) -> Function:
     engine.finalize_object()
     entry = engine.get_function_address(FROM_PYTHON)
     definition = _MethodDefinition(b"compiled", entry, _METH_FASTCALL, None)
-    _in_use.extend([engine, definition])
+    keep(engine, definition)
     builtin = _new_builtin(ctypes.addressof(definition), None, None)
     return Function(engine.get_function_address(FROM_C), builtin)
 

@@ -44,6 +44,7 @@ class Variant(NamedTuple):
 def recipe(method: Method, transform: str, dtype: Dtype, in_place: bool = False) -> bytes:
     """Return the packed description of an inner loop, which the outer loops read."""
     variant = Variant(method.name, transform, dtype.name, in_place)
+    native.keep(jumps := word_jumps())
     fields = {
         LOOP: native.function("loops.loop", variant).address,
         GATHERED_WORDS: variant.words,
@@ -52,6 +53,6 @@ def recipe(method: Method, transform: str, dtype: Dtype, in_place: bool = False)
         TERMS: method.terms,
         IN_PLACE: in_place,
         STREAM_WORDS: method.words,
-        JUMPS: word_jumps().ctypes.data,
+        JUMPS: jumps.ctypes.data,
     }
     return struct.pack("8Q", *(fields[place] for place in sorted(fields)))

@@ -17,11 +17,9 @@ from gpugauss._util.dtypes import FLOAT16, HostArray, Shape
 # The places of a handler's context. Only a truncated draw has those from INTERVAL on.
 HANDLE, FILL, RECIPE, GIVEN, ONE_RUN, PARTS, MADVISE, INTERVAL, TRANSFORM, STEP, WORDS = range(11)
 
-_kept: list[object] = []
-
 
 def _address(data: bytes) -> int:
-    _kept.append(copy := ctypes.create_string_buffer(data))
+    native.keep(copy := ctypes.create_string_buffer(data))
     return ctypes.addressof(copy)
 
 
