@@ -286,6 +286,20 @@ def test_qmc_quad_scrambles_anew_for_each_estimate(sobol, scramble):
     assert (integral(2).integral != result.integral) == scramble
 
 
+@pytest.mark.filterwarnings("error:Use of keyword argument `seed`::gpugauss")
+@pytest.mark.skipif(not hasattr(stats, "Normal"), reason="needs SciPy 1.15")
+def test_scipys_distributions_sample_from_the_engine(sobol):
+    def sample(seed, **options):
+        return stats.Normal().sample((64, 2), rng=sobol(1, seed, **options).to_scipy())
+
+    x = sample(1)
+    cells = np.sort((64 * stats.norm.cdf(x)).astype(int), axis=0)
+    assert (np.arange(64) == cells.T).all()  # Random points would leave a third of them empty.
+    assert (x[:, 0] != x[:, 1]).all() and (x != sample(2)).all()
+    assert_same(sample(1), x)
+    assert_same(sample(1, scramble=False)[:, 0], stats.Normal().icdf(scipys(1, 0, 64)[:, 0]))
+
+
 def test_the_last_point_is_drawn_once(sobol):
     sequence = sobol(2).advance(END - 1)
     assert_same(sequence.random(), reference.uniform64(words(2, 1, END - 1, 1)))

@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy import integrate
 
 import gpugauss
 from tests.helpers import assert_same, assert_within, host, reference_normals, words_of
@@ -108,3 +109,11 @@ def test_a_motion_with_40_levels(machine):
         assert_within(motion(0.3), np.array([-0.6661617834420144, 0.27996010601251525]), 1e-13)
         short = [-2.7823164157614322e-05, 1.4590197123243165e-06]
         assert_within(motion(0.3, 0.3 + 1e-9), np.array(short), 1e-13)
+
+
+def test_a_scipy_engine_of_release_0_3():
+    """It had given four points of Sobol(2, seed=42)."""
+    engine = unpickled("scipy-engine")
+    assert engine.random().tolist() == [[0.9175055399956213, 0.3374368655024478]]
+    result = integrate.qmc_quad(lambda x: x[0] * x[1], [0, 0], [1, 1], qrng=engine.reset())
+    assert abs(result.integral - 0.25) < 1e-4

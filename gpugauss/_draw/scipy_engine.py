@@ -1,14 +1,18 @@
 """A Sobol sequence as a SciPy engine. It is imported on demand, since SciPy is slow to load."""
 
 import copy
+import inspect
 from typing import Any, Self
 
 import numpy as np
 from scipy.stats import qmc
 
-from gpugauss._util import dtypes
+from gpugauss._util import dtypes, forks
 from gpugauss._util.dtypes import HostArray
-from gpugauss.typing import Seed
+from gpugauss.typing import Device, Seed
+
+# SciPy 1.14 has only `seed`, and SciPy 2.0 warns of it.
+_GENERATOR_KEYWORD = "rng" if "rng" in inspect.signature(qmc.QMCEngine).parameters else "seed"
 
 
 def _count(n: object) -> int:
@@ -22,17 +26,21 @@ class SobolEngine(qmc.QMCEngine):
 
     def __init__(
         self,
-        like: Any,
+        d: int,
         *,
+        scramble: bool = True,
+        optimization: None = None,
+        device: Device = "cpu",
         rng: np.random.Generator | None = None,
         seed: np.random.Generator | None = None,
     ) -> None:
-        """Create a new scrambling. `qmc_quad` calls this for each estimate after its first.
+        """Make a new sequence, as `qmc_quad` and a distribution's `sample` method ask for.
 
         SciPy is changing the name of the generator that it passes from `seed` to `rng`.
         """
         words = np.random.default_rng(rng or seed).bit_generator.random_raw(8)
-        self._start(type(like)(like.d, words[:4], device=like.device), words[4:])
+        sobol = forks.imported("gpugauss.sobol").Sobol  # That module imports this one.
+        self._start(sobol(d, words[:4], scramble=scramble, device=device), words[4:])
 
     @classmethod
     def of(cls, sobol: Any, seed: Seed) -> Self:
@@ -42,10 +50,19 @@ class SobolEngine(qmc.QMCEngine):
         return engine
 
     def _start(self, sobol: Any, seed: Seed) -> None:
-        # SciPy 1.14 accepts a generator only as `seed`. Later versions still accept that name.
-        super().__init__(sobol.d, seed=np.random.default_rng(seed))
+        generator: dict[str, Any] = {_GENERATOR_KEYWORD: np.random.default_rng(seed)}
+        super().__init__(sobol.d, **generator)
         self._sobol, self._first = sobol, sobol.state["point"]
-        self._init_quad = {"like": sobol}  # qmc_quad calls the class with these and a generator.
+
+    @property
+    def scramble(self) -> bool:
+        """Whether the points are scrambled."""
+        return self._sobol.state["scrambler"] is not None
+
+    @property
+    def _init_quad(self) -> dict[str, Any]:
+        """The arguments with which `qmc_quad` calls the class, besides a generator."""
+        return {"d": self.d, "device": self._sobol.device}
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)  # A shallow copy would share the position, but not the count.

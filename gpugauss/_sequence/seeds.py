@@ -49,12 +49,26 @@ def _count_integers(seed: Any, count: int = 0) -> int:
     return count
 
 
+def flattened(seed: Any) -> Any:
+    """Return a nested seed as one list, which selects the same stream and the same children.
+
+    NumPy flattened such seeds itself before version 2.5, and now rejects them.
+    """
+    is_array = isinstance(seed, np.ndarray) and (seed.ndim > 1 or seed.dtype == object)
+    if not (is_array or isinstance(seed, list | tuple)):
+        return seed
+    flat: list[Any] = []
+    for item in map(flattened, seed):
+        flat.extend(item if isinstance(item, list | range | np.ndarray) else [item])
+    return flat
+
+
 def seeded(seed: Seed) -> tuple[Position, SeedSequence | None]:
     """Return the start of a seed's stream, and the sequence to spawn from."""
     if not (type(seed) is int and seed.bit_length() <= MAX_BITS):
         _count_integers(seed)
     try:
-        bits = PCG64DXSM(seed)
+        bits = PCG64DXSM(flattened(seed))
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(

@@ -10,6 +10,7 @@ from numpy.random import SeedSequence
 from gpugauss._sequence.cursor import Position
 from gpugauss._sequence.methods import SPARE_KINDS
 from gpugauss._sequence.pcg import MODULUS, PcgState
+from gpugauss._sequence.seeds import flattened
 
 VERSION = 1
 
@@ -58,8 +59,8 @@ def _sequence(seed: Mapping[str, Any]) -> SeedSequence:
     if type(spawned) is not int or not 0 <= spawned < 2**32:
         raise ValueError(f"spawned {spawned!r} is not a 32-bit count")
     return SeedSequence(
-        _from_hex(seed["entropy"]),
-        spawn_key=tuple(_from_hex(seed["spawn_key"])),
+        flattened(_from_hex(seed["entropy"])),
+        spawn_key=tuple(flattened(_from_hex(seed["spawn_key"]))),
         pool_size=pool_size,
         n_children_spawned=spawned,
     )

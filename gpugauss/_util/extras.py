@@ -9,12 +9,12 @@ from gpugauss._util import forks
 # however gpugauss was installed.
 REQUIREMENTS = {
     "cuda12": [
-        "cupy-cuda12x>=14.3",
+        "cupy-cuda12x>=14.3,<15",
         "nvidia-cuda-nvrtc-cu12",
         "nvidia-cuda-runtime-cu12",
         "nvidia-cublas-cu12",
     ],
-    "cuda13": ["cupy-cuda13x>=14.3", "cuda-toolkit[nvrtc,cudart]==13.*", "nvidia-cublas==13.*"],
+    "cuda13": ["cupy-cuda13x>=14.3,<15", "cuda-toolkit[nvrtc,cudart]==13.*", "nvidia-cublas==13.*"],
     "dask": ["dask[array]>=2025.1"],
     "jax": ["jax>=0.10"],
     "numba": ["numba>=0.62"],

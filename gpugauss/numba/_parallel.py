@@ -42,6 +42,7 @@ class _BeforeLowering(event.Listener):  # type: ignore[misc]
         if is_lowering and (state := _compiling.pop(started.data["qualname"], None)):
             for block in state.func_ir.blocks.values():
                 for loop in block.find_insts(Parfor):  # Loops inside these run on one thread.
+                    _drop_unread_streams(loop, state)
                     _check(loop, state.typemap)
                     _keep_streams_inside(loop, state.typemap)
 
@@ -75,6 +76,30 @@ def _keep_streams_inside(loop: Any, typemap: Any) -> None:
             block.insert_after(
                 ir.Assign(ir.Expr.build_tuple([stream], loc), unused, loc), assignment
             )
+
+
+def _drop_unread_streams(loop: Any, state: Any) -> None:
+    """Stop a loop from handing on its last stream if nothing reads it.
+
+    From Python 3.12, a comprehension saves and restores any variable whose name it reuses. Numba
+    takes that for a later use of the loop's variable, and shares the variable between the threads.
+    """
+    statements = [s for block in state.func_ir.blocks.values() for s in block.body]
+
+    def is_read(name: str, seen: frozenset[str] = frozenset()) -> bool:
+        for statement in statements:
+            is_assignment = isinstance(statement, ir.Assign)
+            source = statement.value if is_assignment else statement
+            if isinstance(source, ir.Var):
+                copy = statement.target.name
+                if source.name == name and copy not in seen and is_read(copy, seen | {copy}):
+                    return True
+            elif isinstance(source, ir.Inst) and name in {var.name for var in source.list_vars()}:
+                return True
+        return False
+
+    unread = {n for n in loop.races if _may_hold_a_stream(state.typemap[n]) and not is_read(n)}
+    loop.races, loop.params = loop.races - unread, loop.params - unread
 
 
 def _may_hold_a_stream(kind: Any) -> bool:

@@ -87,11 +87,20 @@ def bound_method(s, out):
         out[i] = one()
 
 
+def used_after_the_loop(s, out):
+    rng = s[0]
+    for i in prange(len(out)):
+        rng = s[i]
+        out[i] = rng.random()
+    last = rng
+    out[0] = last.random()
+
+
 @pytest.mark.parametrize(
     "body",
     [
         *(comprehension, loop, passed_on, loop_in_a_callee, closure),
-        *(unpacked, named_tuple, fixed_item, bound_method),
+        *(unpacked, named_tuple, fixed_item, bound_method, used_after_the_loop),
     ],
 )
 def test_sharing_that_is_found_while_compiling(streams, body):
@@ -177,6 +186,14 @@ def constant_indices(s, out):
             out[i] += inner.random()
 
 
+def a_later_comprehension_reuses_the_name(s, out):
+    kept = [s[i] for i in range(3)]
+    for i in prange(len(out)):
+        rng = s[i + 3]
+        out[i] = rng.random()
+    out[0] = [rng.random() for rng in kept][1]
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -185,6 +202,7 @@ def constant_indices(s, out):
         inner_loops_are_serial,
         a_reduction,
         constant_indices,
+        a_later_comprehension_reuses_the_name,
     ],
 )
 def test_right_programs_give_the_serial_values(streams, body):

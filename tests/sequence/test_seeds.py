@@ -34,11 +34,29 @@ def test_a_huge_seed(make, name):
         make(seed())
 
 
-@pytest.mark.parametrize(
-    "seed", [2**5000, range(5000), [[1, 2], [3]]], ids=["int", "range", "list"]
-)
+@pytest.mark.parametrize("seed", [2**5000, range(5000)], ids=["int", "range"])
 def test_a_long_seed_is_still_numpys(seed):
     assert gpugauss.default_rng(seed).random_raw() == np.random.PCG64DXSM(seed).random_raw()
+
+
+NESTED = [[[1, 2], [2**40, 4]], np.array([[1, 2], [2**40, 4]]), (range(1, 3), [[2**40], [], 4])]
+
+
+@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize("seed", NESTED)
+def test_a_nested_seed_is_its_integers_in_order(make, seed):
+    assert make(seed).state == make([1, 2, 2**40, 4]).state
+
+
+def test_a_state_that_was_saved_from_a_nested_seed():
+    """The words are those of NumPy 2.4, which still took nested seeds."""
+    rng = gpugauss.default_rng(0)
+    nested = {"entropy": [["0x1", "0x2"], ["0x10000000000"]], "spawn_key": [["0x3", "0x4"], "0x5"]}
+    rng.state |= {"seed": nested | {"pool_size": 4, "spawned": 1}}
+    assert [child.random_raw() for child in rng.spawn(2)] == [
+        868130315052483883,
+        2392052168081944363,
+    ]
 
 
 @pytest.mark.parametrize("given", [range(10**12), range(10**30), np.broadcast_to(1, 10**12)])
