@@ -6,7 +6,7 @@
 
 namespace gpugauss {
 
-template <class Real>
+template <class RealType>
 struct BoxMuller;
 
 // One word per pair: 41 bits of u, reaching 7.63 sigma, and 23 bits of t. It uses the hardware's

@@ -7,8 +7,8 @@
 
 namespace gpugauss {
 
-template <class Real, class Words>
-GPUGAUSS_INLINE Real clt_sample(Words& words, u32 terms) {
+template <class RealType, class Words>
+GPUGAUSS_INLINE RealType clt_sample(Words& words, u32 terms) {
   u64 sum = 0;
 #pragma unroll 8
   for (u32 k = 0; k < terms / 2; ++k) {
@@ -19,16 +19,16 @@ GPUGAUSS_INLINE Real clt_sample(Words& words, u32 terms) {
   i64 centred = 2 * sum - terms * 0xffffffffull;  // 2^33 (sum of uniforms - n / 2)
   double reach = sqrt(3. * terms);
   // In double, multiplying by a rounded reciprocal would exceed the error bound at the extremes.
-  if constexpr (sizeof(Real) == 8) return (double)centred * (6 * 0x1p-33) / reach;
+  if constexpr (sizeof(RealType) == 8) return (double)centred * (6 * 0x1p-33) / reach;
   else return times((float)centred, (float)(6 * 0x1p-33 / reach));
 }
 
-template <class Real, u32 kTerms>
-struct Clt : MethodTraits<Real, (kTerms + 1) / 2, 1> {
+template <class RealType, u32 kTerms>
+struct Clt : MethodTraits<RealType, (kTerms + 1) / 2, 1> {
   template <class Words, int kCount>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[kCount]) const {
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, RealType (&z)[kCount]) const {
 #pragma unroll
-    for (int j = 0; j < kCount; ++j) z[j] = clt_sample<Real>(words, kTerms);
+    for (int j = 0; j < kCount; ++j) z[j] = clt_sample<RealType>(words, kTerms);
   }
 };
 

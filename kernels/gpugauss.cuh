@@ -6,13 +6,10 @@
 //   }
 //
 // Stream i gives the same values as the same calls on `streams.generator(i)` in Python.
+//
+// Simulations often define macros such as N and Real. So these headers use no short name in
+// capitals, and no Real.
 #pragma once
-
-// Simulations often define macros such as N, T and Real. So these headers use no short name in
-// capitals, and they hide a macro called Real from themselves.
-#pragma push_macro("Real")
-#undef Real
-
 #include "box_muller.cuh"
 #include "clt.cuh"
 #include "inverse_cdf.cuh"
@@ -21,7 +18,7 @@
 
 namespace gpugauss {
 
-// One thread's stream, held in registers. Real is float or double.
+// One thread's stream, held in registers. RealType is float or double.
 class Rng {
  public:
   GPUGAUSS_INLINE Rng(Lcg lcg, const double2* table) : lcg_(lcg), context_{table, false} {}
@@ -41,28 +38,28 @@ class Rng {
     return twin;
   }
 
-  template <class Real = float>
-  GPUGAUSS_INLINE Real normal() { return one(BoxMuller<Real>{}); }
+  template <class RealType = float>
+  GPUGAUSS_INLINE RealType normal() { return one(BoxMuller<RealType>{}); }
 
   // The same as kCount calls of normal(), and faster.
-  template <class Real, int kCount>
-  GPUGAUSS_INLINE void normal(Real (&z)[kCount]) { many(BoxMuller<Real>{}, z); }
+  template <class RealType, int kCount>
+  GPUGAUSS_INLINE void normal(RealType (&z)[kCount]) { many(BoxMuller<RealType>{}, z); }
 
   // In [0, 1).
-  template <class Real = float>
-  GPUGAUSS_INLINE Real uniform() { return one(Uniform<Real>{}); }
+  template <class RealType = float>
+  GPUGAUSS_INLINE RealType uniform() { return one(Uniform<RealType>{}); }
 
-  template <class Real, int kCount>
-  GPUGAUSS_INLINE void uniform(Real (&u)[kCount]) { many(Uniform<Real>{}, u); }
+  template <class RealType, int kCount>
+  GPUGAUSS_INLINE void uniform(RealType (&u)[kCount]) { many(Uniform<RealType>{}, u); }
 
-  template <class Real = float>
-  GPUGAUSS_INLINE Real normal_inverse_cdf() { return one(InverseCdf<Real>{}); }
+  template <class RealType = float>
+  GPUGAUSS_INLINE RealType normal_inverse_cdf() { return one(InverseCdf<RealType>{}); }
 
   // `terms` runs from 1 to 65,536.
-  template <class Real = float>
-  GPUGAUSS_INLINE Real normal_clt(u32 terms = 12) {
+  template <class RealType = float>
+  GPUGAUSS_INLINE RealType normal_clt(u32 terms = 12) {
     spare_kind_ = 0;
-    return clt_sample<Real>(lcg_, terms);
+    return clt_sample<RealType>(lcg_, terms);
   }
 
   GPUGAUSS_INLINE u64 raw() { return one(Raw{}); }
@@ -94,11 +91,11 @@ class Rng {
     return group[0];
   }
 
-  template <class Method, class Real, int kCount>
-  GPUGAUSS_INLINE void many(Method method, Real (&values)[kCount]) {
+  template <class Method, class RealType, int kCount>
+  GPUGAUSS_INLINE void many(Method method, RealType (&values)[kCount]) {
     constexpr int kWhole = kCount - kCount % Method::kSamples;
     if constexpr (kWhole > 0) {
-      Real fresh[kWhole];
+      RealType fresh[kWhole];
       method.generate(lcg_, context_, fresh);
 #pragma unroll
       for (int j = 0; j < kWhole; ++j) values[j] = fresh[j];
@@ -132,7 +129,7 @@ struct Streams {
 
   // Streams cannot be made from a seed here: they point to tables that `rng.streams()` uploads.
   Streams() = default;
-  explicit Streams(u64 seed) = delete;
+  explicit Streams(u64) = delete;
 
   // Returns stream `index`, at its start. Any 64-bit index is valid.
   GPUGAUSS_INLINE Rng operator[](u64 index) const {
@@ -151,5 +148,3 @@ struct Streams {
 };
 
 }  // namespace gpugauss
-
-#pragma pop_macro("Real")

@@ -9,53 +9,55 @@
 
 namespace gpugauss {
 
-template <class Real>
-GPUGAUSS_INLINE Real quantile_depth(Real q) { return fast_log2(fma(-q, q, q)); }
+template <class RealType>
+GPUGAUSS_INLINE RealType quantile_depth(RealType q) { return fast_log2(fma(-q, q, q)); }
 
-template <class Real>
-GPUGAUSS_INLINE Real centre_ratio(Real depth) {
-  return quantile_centre(fma(depth, (Real)kCentreScale, (Real)kCentreShift));
+template <class RealType>
+GPUGAUSS_INLINE RealType centre_ratio(RealType depth) {
+  return quantile_centre(fma(depth, (RealType)kCentreScale, (RealType)kCentreShift));
 }
 
-template <class Real>
-GPUGAUSS_INLINE Real tail_ratio(Real depth) {
-  Real x = fma(fast_log2(-depth), (Real)kTailScale, (Real)kTailShift);
+template <class RealType>
+GPUGAUSS_INLINE RealType tail_ratio(RealType depth) {
+  RealType x = fma(fast_log2(-depth), (RealType)kTailScale, (RealType)kTailShift);
   return times(fast_sqrt(-depth), quantile_tail(x));
 }
 
 // The quantile at u, given 2u - 1 and the smaller of u and 1 - u.
-template <class Real>
-GPUGAUSS_INLINE Real normal_quantile(Real signed_unit, Real q) {
-  Real depth = quantile_depth(q), ratio = centre_ratio(depth);
-  if (__builtin_expect(depth < (Real)kTailDepth, 0)) ratio = tail_ratio(depth);
+template <class RealType>
+GPUGAUSS_INLINE RealType normal_quantile(RealType signed_unit, RealType q) {
+  RealType depth = quantile_depth(q), ratio = centre_ratio(depth);
+  if (__builtin_expect(depth < (RealType)kTailDepth, 0)) ratio = tail_ratio(depth);
   return times(signed_unit, ratio);
 }
 
-template <class Real>
-struct InverseCdf : MethodTraits<Real, 1, 1> {
+template <class RealType>
+struct InverseCdf : MethodTraits<RealType, 1, 1> {
   static GPUGAUSS_INLINE Word folded(Word w) { return flipped(w, (int)w.hi >> 31); }
 
   // Outside the tails, a word's low half is below the precision of a float.
-  static GPUGAUSS_INLINE Word coarse(Word w) { return {sizeof(Real) == 4 ? 1u << 31 : w.lo, w.hi}; }
+  static GPUGAUSS_INLINE Word coarse(Word w) {
+    return {sizeof(RealType) == 4 ? 1u << 31 : w.lo, w.hi};
+  }
 
   // The kCount samples share one rarely taken branch.
   template <class Words, int kCount>
-  GPUGAUSS_INLINE void generate(Words& words, const Context&, Real (&z)[kCount]) const {
+  GPUGAUSS_INLINE void generate(Words& words, const Context&, RealType (&z)[kCount]) const {
     Word w[kCount];
-    Real depth[kCount], deepest = 0;
+    RealType depth[kCount], deepest = 0;
 #pragma unroll
     for (int j = 0; j < kCount; ++j) {
       w[j] = words.next();
-      depth[j] = quantile_depth(open_unit<Real>(coarse(folded(w[j]))));
+      depth[j] = quantile_depth(open_unit<RealType>(coarse(folded(w[j]))));
       deepest = j ? fmin(deepest, depth[j]) : depth[j];
-      z[j] = times(open_signed_unit<Real>(coarse(w[j])), centre_ratio(depth[j]));
+      z[j] = times(open_signed_unit<RealType>(coarse(w[j])), centre_ratio(depth[j]));
     }
-    if (__builtin_expect(deepest < (Real)kTailDepth, 0)) {
+    if (__builtin_expect(deepest < (RealType)kTailDepth, 0)) {
 #pragma unroll
       for (int j = 0; j < kCount; ++j) {
-        if (depth[j] >= (Real)kTailDepth) continue;
-        Real ratio = tail_ratio(quantile_depth(open_unit<Real>(folded(w[j]))));
-        z[j] = times(open_signed_unit<Real>(w[j]), ratio);
+        if (depth[j] >= (RealType)kTailDepth) continue;
+        RealType ratio = tail_ratio(quantile_depth(open_unit<RealType>(folded(w[j]))));
+        z[j] = times(open_signed_unit<RealType>(w[j]), ratio);
       }
     }
   }

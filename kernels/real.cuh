@@ -32,9 +32,9 @@ GPUGAUSS_INLINE double nan_if_negative(double x) {
 }
 
 // Horner's rule, highest power first.
-template <class Real, int kCount>
-GPUGAUSS_INLINE Real polynomial(const Real (&coefficients)[kCount], Real x) {
-  Real sum = coefficients[0];
+template <class RealType, int kCount>
+GPUGAUSS_INLINE RealType polynomial(const RealType (&coefficients)[kCount], RealType x) {
+  RealType sum = coefficients[0];
 #pragma unroll
   for (int k = 1; k < kCount; ++k) sum = fma(sum, x, coefficients[k]);
   return sum;

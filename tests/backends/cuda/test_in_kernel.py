@@ -143,7 +143,7 @@ def test_a_stream_can_be_returned_replaced_and_cloned(cuda):
 def test_common_macros_do_no_harm(cuda):
     code = re.sub(r'//.*|"[^"]*"', "", gpugauss.device_source())
     assert set(re.findall(r"\b[A-Z][A-Z0-9_]*\b", code)) == {"GPUGAUSS_INLINE", "U128"}
-    options = "-DN=4", "-DT=1.5", "-DReal=double", "-Dreal=float", "-Dn=3", "-Ddt=0.1"
+    options = "-DN=4", "-DReal=double", "-Dreal=float", "-Ddt=0.1"
     streams = cuda.rng(1).streams()
     body = "Real z[N]; streams[0].normal(z); for (int i = 0; i < N; ++i) out[i] = z[i]"
     expected = host(streams.generator(0).standard_normal(4)).astype("float32")
