@@ -24,7 +24,7 @@ def cores() -> int:
     return min(found or 1, int(limit)) if limit.isdecimal() and int(limit) else found or 1
 
 
-def _is_helper() -> bool:
+def is_helper() -> bool:
     """Return whether this is one of the pool's helper threads."""
     return hasattr(_this_thread, "is_helper")
 
@@ -76,7 +76,7 @@ class _Helpers:
         Starting a thread can fail, for example under RLIMIT_NPROC.
         """
         with contextlib.suppress(RuntimeError):
-            while wanted and self.count < wanted + _is_helper():
+            while wanted and self.count < wanted + is_helper():
                 _thread.start_new_thread(self._serve, ())  # Ctrl-C could split Thread.start.
                 self.count += 1
         return min(wanted, self.count)

@@ -1,5 +1,6 @@
 """Filling XLA's buffers from Python, on a GPU or the host. Nothing here needs JAX."""
 
+import contextlib
 import math
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gpugauss._backends import devices
 from gpugauss._backends.cpu.backend import CPU
+from gpugauss._backends.cuda import driver
 from gpugauss._backends.cuda.backend import CudaBackend
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
@@ -72,7 +74,10 @@ class Draw(NamedTuple):
             address = buffer.__cuda_array_interface__["data"][0]
             return gpu.wrap(address, shape, dtype, None, buffer, gpu.index)
 
-        with backend.session(), gpu.foreign_stream(context.stream):
+        with contextlib.ExitStack() as stack:
+            stack.callback(driver.set_context, driver.current_context())  # XLA relies on it.
+            stack.enter_context(backend.session())
+            stack.enter_context(gpu.foreign_stream(context.stream))
             mirror = MirroredArray(np.empty((rows, 0)))  # The seeds are only on the device.
             mirror.copies[gpu, backend.current_order()] = viewed(seeds, seeds.shape, seeds.dtype)
             arrays = [viewed(bound, bound.shape, bound.dtype) for bound in bounds]

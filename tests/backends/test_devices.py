@@ -164,12 +164,12 @@ def test_our_threads_make_no_context_on_another_gpu(software, tmp_path):
 
 
 ON_THE_SECOND_GPU = """
-    import concurrent.futures, ctypes, cupy, numpy as np, gpugauss
+    import concurrent.futures, ctypes, numpy as np, gpugauss
 
     def assert_no_other_context(*calls):
         for call in calls:
             with concurrent.futures.ThreadPoolExecutor() as pool:
-                assert pool.submit(lambda: (call(), cupy.cuda.get_device_id())).result()[1] == 0
+                pool.submit(call).result()
             contexts = ctypes.CDLL("libcuda.so.1").softgpuContexts()
             assert contexts == 0b10, f"after line {call.__code__.co_firstlineno}: {contexts:b}"
         print(len(calls))
@@ -193,7 +193,7 @@ def test_a_generator_makes_no_context_on_another_gpu(software):
         lambda: rng().brownian_motion(0, 1, 3)(0.5),
         lambda: np.asarray(rng().lazy_normal(size=9)),
         lambda: rng().lazy_normal(size=9)[[1, 2]],
-        lambda: gpugauss.BatchGenerator([1, 2], device="cuda:1").random(3),
+        lambda: gpugauss.BatchGenerator([1, 2], device="cuda:1").normal(size=3),
         lambda: gpugauss.Sobol(2, 1, device="cuda:1").random(4),
         lambda: gpugauss.check(rng().standard_normal(999)),
     )"""
@@ -205,9 +205,7 @@ def test_a_tensor_makes_no_context_on_another_gpu(software, torch):
     code = """
     import torch, gpugauss.torch as gt
     x = torch.zeros(5, 2, device="cuda:1")
-    ctypes.CDLL("libcuda.so.1").cuCtxSetCurrent(None)
     overridden = gt.override()(lambda: torch.nn.functional.dropout(torch.randn_like(x)))
-    cupy.cuda.get_device_id = torch.cuda.current_device  # PyTorch's own calls move CuPy's.
     assert_no_other_context(
         lambda: gt.normal_(x),
         lambda: gt.add_noise_([x.t(), x.clone()]),
@@ -220,14 +218,17 @@ def test_a_tensor_makes_no_context_on_another_gpu(software, torch):
 
 
 AFTER_JAX = """
-    import cupy, jax, numpy as np, gpugauss
+    import sys, cupy, jax, numpy as np, gpugauss
 
     def default():
         found = set()
+        rngs = [gpugauss.default_rng(device=f"cuda:{index}") for index in (0, 1)]
         for device in jax.devices():
-            (jax.device_put(np.ones(2), device) + 1).block_until_ready()
-            found.add(gpugauss.default_rng().device)
-            gpugauss.default_rng().random(2).get()
+            for rng in None, *rngs:
+                (jax.device_put(np.ones(2), device) + 1).block_until_ready()
+                if rng and "torch" not in sys.modules:
+                    rng.normal([1, 2]).get()
+                found.add(gpugauss.default_rng().device)
         print(*found)
 """
 

@@ -12,7 +12,7 @@ _RECORD_EXTERNAL = 1  # CU_EVENT_RECORD_EXTERNAL
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    # None of these calls waits for the GPU, so they can keep the GIL, which is faster.
+    # None of these calls blocks, so they can keep the GIL, which is faster.
     return ctypes.PyDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
@@ -31,22 +31,21 @@ def version() -> tuple[int, int] | None:
     return (number.value // 1000, number.value % 1000 // 10) if number.value else None
 
 
+def has_context(index: int) -> bool:
+    """Return whether this process has the context on a GPU that CuPy, PyTorch and JAX share."""
+    device, flags, is_active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    _call("cuDeviceGet", ctypes.byref(device), index)
+    _call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(is_active))
+    return bool(is_active.value)
+
+
 def current_context() -> ctypes.c_void_p:
-    """Return this thread's context, which is null until the thread first uses a GPU."""
     _call("cuCtxGetCurrent", ctypes.byref(context := ctypes.c_void_p()))
     return context
 
 
 def set_context(context: ctypes.c_void_p | None) -> None:
     _call("cuCtxSetCurrent", context)
-
-
-@functools.cache
-def primary_context(index: int) -> ctypes.c_void_p:
-    """Return the context that CuPy, PyTorch and JAX share on a GPU. Make it if there is none."""
-    _call("cuDeviceGet", ctypes.byref(device := ctypes.c_int()), index)
-    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context := ctypes.c_void_p()), device)
-    return context
 
 
 def relaxed_cell() -> Any:

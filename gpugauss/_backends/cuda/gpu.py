@@ -1,14 +1,13 @@
 """The only module that calls CuPy. Work goes to CuPy's current stream, on the current device."""
 
 import functools
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpugauss._backends.cuda import driver
+from gpugauss._backends.cuda import selection
 from gpugauss._backends.cuda.graphs import CaptureError, torch_is_capturing
 from gpugauss._util.dtypes import AnyArray, Dtype, HostArray, Shape
 
@@ -38,34 +37,6 @@ class _Handle:
         return 0, self._pointer
 
 
-class _Entered:
-    """Selects a device and the relaxed capture mode, which protects other streams' captures."""
-
-    def __init__(self, runtime: Any, index: int) -> None:
-        self._runtime, self._index = runtime, index
-        self._mode = driver.relaxed_cell()
-
-    def __enter__(self) -> None:
-        # Going back to the previous device would make a context there if it had none, as in a new
-        # thread. So this goes back to the previous context.
-        self._outer = None
-        if self._runtime.getDevice() != self._index:
-            self._outer = driver.current_context()
-            driver.set_context(driver.primary_context(self._index))
-        driver.mode_exchanger()(self._mode)
-
-    def __exit__(self, *_: object) -> None:
-        driver.mode_exchanger()(self._mode)
-        if self._outer is not None:
-            driver.set_context(self._outer)
-
-
-def _jax_has_several_gpus() -> bool:
-    """JAX imports its plugin when it starts. Asking about devices before that would start it."""
-    has_started = any(f"jax_plugins.xla_cuda{major}" in sys.modules for major in (12, 13))
-    return has_started and sum(d.platform == "gpu" for d in sys.modules["jax"].local_devices()) > 1
-
-
 class Cuda:
     """CuPy, and the information that it gives about the machine."""
 
@@ -79,17 +50,7 @@ class Cuda:
         self.device_count: Callable[[], int] = self._runtime.getDeviceCount
 
     def default_device(self) -> int:
-        """Return the current device, unless it is only the one that XLA used last.
-
-        XLA switches devices through the driver, and does not switch back. With no current context,
-        the runtimes of CuPy and of PyTorch each report the device that they selected last.
-        """
-        if _jax_has_several_gpus():
-            driver.set_context(None)
-            torch = sys.modules.get("torch")
-            in_torch = torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0
-            self._runtime.setDevice(self.current_device() or in_torch)
-        return self.current_device()
+        return selection.default_device(self._runtime)
 
     def capability(self, index: int) -> tuple[int, int]:
         properties = self._runtime.getDeviceProperties(index)
@@ -112,9 +73,9 @@ class Gpu(Cuda):
         self.handle_is_capturing: Callable[[int], bool] = self._runtime.streamIsCapturing
         self.foreign_stream = functools.lru_cache(maxsize=64)(self._wrap_stream)
 
-    def entered(self) -> _Entered:
+    def entered(self) -> selection.Entered:
         """Return the context for anything that may allocate, wait or load a kernel."""
-        return _Entered(self._runtime, self.index)
+        return selection.Entered(self._runtime, self.index)
 
     def describe(self) -> dict[str, str]:
         properties = self._runtime.getDeviceProperties(self.index)
