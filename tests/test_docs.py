@@ -106,11 +106,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_docstrings(name, monkeypatch):
+def test_docstrings(name, monkeypatch, request):
     if name.startswith("gpugauss.torch"):
         pytest.importorskip("torch")
     if name.startswith("gpugauss.jax"):
-        pytest.importorskip("jax")
+        jax = pytest.importorskip("jax")
+        request.addfinalizer(lambda: jax.config.update("jax_default_device", None))
+        jax.config.update("jax_default_device", "cpu")
     monkeypatch.setattr(detect, "driver_version", lambda: None)
     result = doctest.testmod(
         importlib.import_module(name), extraglobs={"gpugauss": gpugauss, "np": np}
@@ -136,8 +138,14 @@ def test_every_public_name_has_an_example():
     ] == []
 
 
-@for_programs(lambda libraries: "cupy" not in libraries)
+@for_programs(lambda libraries: not libraries & {"cupy", "torch", "jax"})
 def test_python_examples(program, capsys):
+    run(program, capsys)
+
+
+@pytest.mark.slow
+@for_programs(lambda libraries: "cupy" not in libraries and libraries & {"torch", "jax"})
+def test_the_examples_whose_library_chooses_the_device(cuda, program, capsys):
     run(program, capsys)
 
 

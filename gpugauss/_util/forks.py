@@ -1,5 +1,7 @@
 """Making `fork` safe while other threads draw, import or compile."""
 
+# If another thread imported this while a fork waits, the fork would run only half of its handlers.
+import concurrent.futures.thread  # noqa: F401
 import contextlib
 import functools
 import importlib
