@@ -266,11 +266,12 @@ def test_such_a_producer_leaves_a_capture_whole(cuda):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_jax_arrays_are_waited_for(cuda, jax_gpu, dtype):
     jax, size = jax_gpu, 8 if cuda.software else 4096
+    times = jax.numpy.multiply if cuda.software else jax.numpy.matmul  # That would need cuBLAS.
 
     @jax.jit
     def slowly(value):
         square = jax.numpy.eye(size) * value
-        power = jax.lax.fori_loop(0, 50, lambda _, m: m @ square / value, square)
+        power = jax.lax.fori_loop(0, 50, lambda _, m: times(m, square) / value, square)
         return jax.numpy.round(power.diagonal()).astype(dtype)
 
     for value in 1.0, 2.0, 4.0, 8.0:
