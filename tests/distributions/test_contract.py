@@ -148,7 +148,8 @@ def test_an_output_with_any_strides(machine, case):
         (np, lambda x: x.swapaxes(0, 1)[:9]),
     ):
         whole = xp.asarray(np.zeros((37, 18, *case.event), case.distribution.dtype))
-        case.check(case.draw(machine.rng(1)._drawer, out=view(whole)), samples)
+        case.check(drawn := case.draw(machine.rng(1)._drawer, out=view(whole)), samples)
+        assert_same(drawn, case.draw(machine.rng(1)._drawer, (9, 37)))
         view(whole := host(whole).copy())[...] = 0
         assert not whole.any()
 
