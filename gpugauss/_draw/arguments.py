@@ -15,6 +15,7 @@ from gpugauss._distributions.base import Distribution, Rule
 from gpugauss._draw import arrays
 from gpugauss._util import dtypes, tensors
 from gpugauss._util.dtypes import Shape
+from gpugauss._util.libraries import loaded
 
 Checked: TypeAlias = tuple[tuple[Any, ...], Shape | None]
 
@@ -79,7 +80,7 @@ def require_size(size: int, name: str, maximum: int | None) -> None:
 
 def number_array(value: object, name: str, backend: Backend, complex_ok: bool = False) -> Borrowed:
     """View a number, a nested list or an array as an array of numbers."""
-    if (ma := sys.modules.get("numpy.ma")) or "torch" in sys.modules:
+    if (ma := loaded("numpy.ma")) or "torch" in sys.modules:
         _require_lossless(value, name, ma)
     borrowed = arrays.borrow(value, name, backend)
     if borrowed is None:

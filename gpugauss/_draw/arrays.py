@@ -9,6 +9,7 @@ import numpy as np
 from gpugauss._backends.protocol import Backend, Borrowed
 from gpugauss._util import dlpack, dtypes, tensors
 from gpugauss._util.dtypes import AnyArray, HostArray, Shape
+from gpugauss._util.libraries import loaded
 
 _DLPACK_HOST_DEVICES = (1, 3)  # kDLCPU and kDLCUDAHost
 
@@ -28,7 +29,7 @@ def _borrow_tensor(tensor: Any, name: str, backend: Backend) -> Borrowed:
 
 
 def require_no_jax_tracer(array: object, name: str) -> None:
-    if (jax := sys.modules.get("jax")) and isinstance(array, jax.core.Tracer):
+    if (jax := loaded("jax")) and isinstance(array, jax.core.Tracer):
         raise TypeError(
             f"{name} is a JAX tracer, which has no values; draw outside the traced function, and"
             " pass the noise in"
@@ -37,7 +38,7 @@ def require_no_jax_tracer(array: object, name: str) -> None:
 
 def is_on_several_devices(array: Any) -> bool:
     """Return whether this is a sharded or replicated JAX array, which is read through the host."""
-    jax = sys.modules.get("jax")
+    jax = loaded("jax")
     return jax is not None and isinstance(array, jax.Array) and array.sharding.num_devices > 1
 
 

@@ -157,7 +157,7 @@ class QuickDrawer(Drawer[Cursor]):
     ) -> Any:
         if dynamo.is_active():
             return dynamo.outside(self.draw, make, given, size, dtype, out, options)
-        if "jax" in sys.modules:
+        if "jax" in sys.modules or "torch" in sys.modules:
             staging.require_none()
         if size is None and out is None:
             if not given:

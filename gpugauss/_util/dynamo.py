@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from gpugauss._util.libraries import loaded
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -27,9 +29,11 @@ def is_active() -> bool:
     if "torch._dynamo" not in sys.modules:
         return False
     torch = sys.modules["torch"]
-    # Old versions of PyTorch cannot report this, so assume that tracing would resume.
-    resumes = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
-    may_trace = resumes() or torch._guards.CompileContext.try_get()
+    try:
+        resumes = torch._C._dynamo.eval_frame.get_eval_frame_callback()
+        may_trace = resumes or torch._guards.CompileContext.try_get()
+    except AttributeError:  # This PyTorch cannot say. Stepping outside Dynamo is always safe.
+        may_trace = loaded("torch") and loaded("torch._dynamo")
     return bool(may_trace) and not getattr(_this_thread, "is_outside", False)
 
 

@@ -1,10 +1,10 @@
-"""Telling whether JAX is recording a program, in which a generator's draw would be a constant."""
+"""Telling whether JAX or PyTorch is recording a program, in which a draw would be a constant."""
 
 import functools
-import sys
 from typing import Any
 
-from gpugauss._util import forks
+from gpugauss._util import forks, tensors
+from gpugauss._util.libraries import loaded
 
 
 @functools.cache
@@ -20,7 +20,9 @@ def _trace_states() -> tuple[Any, Any]:
 
 def require_none() -> None:
     """Raise under `jit`, `scan`, `vmap` and the like. `grad` alone runs its function each time."""
-    if (jax := sys.modules.get("jax")) is None:
+    if loaded("torch"):
+        tensors.refuse_tracing()
+    if (jax := loaded("jax")) is None:
         return
     present, untraced = _trace_states()
     if (trace := present(())) == untraced:

@@ -3,12 +3,22 @@
 This module never imports PyTorch: if there is a tensor, PyTorch is already loaded.
 """
 
+import functools
+import operator
 import sys
+from collections.abc import Callable
 from typing import Any
+
+from gpugauss._util.libraries import loaded
+
+SAME_NOISE = (
+    "vmap would give each element the same noise; draw it outside vmap, and outside the functions"
+    " that use it, such as jacfwd and hessian"
+)
 
 
 def is_tensor(array: object) -> bool:
-    torch = sys.modules.get("torch")
+    torch = loaded("torch")
     return torch is not None and isinstance(array, torch.Tensor)
 
 
@@ -83,26 +93,55 @@ def is_dense(out: Any, device: int) -> bool:
     return device < 0 or not out.data_ptr() % out.itemsize  # The CPU's loops need no alignment.
 
 
+@functools.cache
+def _private_query(path: str) -> Callable[[], Any]:
+    """Return a function of torch._C. One that PyTorch has dropped answers with nothing."""
+    try:
+        query: Callable[[], Any] = operator.attrgetter(path)(sys.modules["torch"]._C)
+    except AttributeError:
+        return tuple
+    return query
+
+
+@functools.cache
+def _tracer_queries() -> list[Callable[[], Any]]:
+    names = "_is_tracing", "_len_torch_dispatch_stack", "_len_torch_function_stack"
+    return [_private_query(name) for name in (*names, "_are_functorch_transforms_active")]
+
+
 def refuse_tracing() -> None:
-    """Raise RuntimeError under a tracer, which would record an empty tensor or a constant."""
-    torch = sys.modules["torch"]
-    if torch._C._is_tracing():
+    """Raise RuntimeError where PyTorch would use one draw many times, or record an empty tensor."""
+    is_tracing, dispatch_modes, function_modes, is_transformed = _tracer_queries()
+    if is_tracing():
         raise RuntimeError(
             "torch.jit.trace cannot record these draws; draw outside the traced function, or use"
             " torch.export with the functions of gpugauss.torch"
         )
-    has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
-    if has_modes and torch.fx.experimental.proxy_tensor.get_proxy_mode():
-        raise RuntimeError(
-            "make_fx and torch.export cannot record this draw; call the functions of"
-            " gpugauss.torch with no generator, or draw outside the traced function"
-        )
+    if dispatch_modes() or function_modes():
+        tracers = loaded("torch.fx.experimental.proxy_tensor")
+        if tracers and tracers.get_proxy_mode():
+            raise RuntimeError(
+                "make_fx and torch.export cannot record this draw; call the functions of"
+                " gpugauss.torch with no generator, or draw outside the traced function"
+            )
+    if is_transformed():
+        refuse_vmap()
+
+
+def refuse_vmap() -> None:
+    levels = _private_query("_functorch.get_interpreter_stack")() or ()
+    if any(level.key().name == "Vmap" for level in levels):
+        raise RuntimeError(SAME_NOISE)
 
 
 def has_tangent(value: object) -> bool:
     """Return whether this is a dual tensor of forward-mode differentiation."""
     forward = sys.modules["torch"].autograd.forward_ad
     if forward._current_level < 0 or not is_tensor(value):
+        return False
+    # In an overridden sampler's kernel, autograd has already dealt with tangents, and hides them.
+    core = sys.modules["torch"]._C
+    if core._dispatch_tls_is_dispatch_key_excluded(core.DispatchKey.AutogradFunctionality):
         return False
     return forward.unpack_dual(value).tangent is not None
 

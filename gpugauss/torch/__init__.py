@@ -1,7 +1,7 @@
 """Replacements for PyTorch's samplers that give the same values on every device, to rounding.
 
 Call the functions here directly, or use `override` to replace PyTorch's own samplers in code that
-you did not write. Importing this module changes nothing in PyTorch.
+you did not write. Importing this module changes none of PyTorch's values.
 
 Unless you pass a `generator`, each call is seeded from PyTorch's default generators. So
 `torch.manual_seed`, `fork_rng`, checkpointing and a DataLoader's workers work as they usually do.

@@ -9,7 +9,7 @@ from gpugauss._util import forks
 from gpugauss.torch import _eager, _private, _shards
 from gpugauss.torch._keys import Key
 
-_TINY_WEIGHT = 2.0**-1000
+_LOG_OF_ZERO = -1000.0  # Even with the best luck, it ranks below the smallest positive weight.
 _FLOAT64 = torch.finfo(torch.float64)
 
 
@@ -103,7 +103,7 @@ def multinomial(out: Any, key: Key, weights: Any, replacement: bool) -> None:
         return
     times = _new(scores, scores.shape, torch.float64)
     _eager.fill_by_key("exponential_", (times,), (1.0,), key)
-    if (count := out.shape[-1]) == 1:
-        out.copy_(scores.div_(times).max(-1, keepdim=True).indices)
-    else:  # Weights of zero would tie, and devices break ties differently.
-        out.copy_(scores.clamp_(min=_TINY_WEIGHT).div_(times).topk(count).indices)
+    if (count := out.shape[-1]) == 1:  # The best ratio is then far from 0 and from infinity.
+        out.copy_(scores.div_(totals[..., None]).div_(times).max(-1, keepdim=True).indices)
+    else:  # Without the floor, weights of zero would tie, and devices break ties differently.
+        out.copy_(scores.log_().clamp_(min=_LOG_OF_ZERO).sub_(times.log_()).topk(count).indices)

@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from gpugauss.torch import _kernels, _ops, _originals, _private
+from gpugauss.torch import _kernels, _ops, _originals, _private, _scope
+from gpugauss.torch._levels import OFF
 from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
-from gpugauss.torch._scope import OFF, scope
 
 _TAG = re.compile(r"\[gpugauss [^]]*\]")
 
@@ -42,11 +42,11 @@ def _checksum() -> int:
     return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-def _guard(level: int, index: int) -> None:
+def _guard(level: int) -> None:
     """Restrict the graph to this level, both in this process and in the disk caches."""
 
     def holds(_: object) -> bool:
-        return scope.level(None, index) == level
+        return _scope.level(is_counted=False) == level
 
     def build(builder: Any, guard: Any) -> None:
         text = [f"the level of gpugauss.torch.override() is {level}"]
@@ -65,11 +65,13 @@ def is_ours(sampler: Sampler, device: torch.device, mode: Any = None) -> bool:
         return False
     state = trace(mode)
     level = state.outer
-    if not _private.compilation():
-        level = scope.current_level
+    if torch.compiler.is_exporting():  # The program follows the override that it later runs under.
+        level = OFF
+    elif not _private.compilation():
+        level = _scope.level(is_counted=False)
     elif level is None:
-        level = state.outer = scope.level(None, index := _ops.cuda_index(device))
-        _guard(level, index)
+        _guard(level := _scope.level(is_counted=False))
+        state.outer = level
     return max([level, *state.entered]) >= sampler.level
 
 

@@ -4,11 +4,11 @@ import functools
 from typing import Any
 
 import torch
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, Replicate
 
-from gpugauss.torch import _compiler, _draws, _keys, _originals, _private
+from gpugauss.torch import _compiler, _draws, _originals, _private, _scope
+from gpugauss.torch._levels import ALL
 from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
-from gpugauss.torch._scope import ALL, scope
 
 for _name in _private.DTENSOR_PARTS:
     _private.find(_name)
@@ -27,8 +27,15 @@ def _pass_on(operator: Any, arguments: tuple[Any, ...], options: dict[str, Any])
         originals[id(other := _PlainDTensor(x._local_tensor, x._spec, requires_grad=False))] = x
         return other
 
-    result = operator(*map(alias, arguments), **{name: alias(x) for name, x in options.items()})
+    named = {name: alias(x) for name, x in options.items()}
+    # DTensor passes no generator on to the shard's kernel, which would then be overridden.
+    result = _scope.without_override(operator, *map(alias, arguments), **named)
     return originals.get(id(result), result)
+
+
+def _summed(tensor: Any) -> Any:
+    placements = [Replicate() if each.is_partial() else each for each in tensor.placements]
+    return tensor.detach().redistribute(placements=placements)
 
 
 @_private.never_compiled
@@ -43,25 +50,25 @@ def _rule(
         if _compiler.is_ours(sampler, local.device):
             raise _private.GraphBreak(operator)
         return _pass_on(operator, arguments, options)
-    if (key := scope.key(generator, _keys.cuda_index(local), sampler.level)) is None:
+    if (key := _scope.key(generator, local, sampler.level)) is None:
         return _pass_on(operator, arguments, options)
+    if sampler.name == "native_dropout":  # As in PyTorch, sum a partial result before masking it.
+        given = (_summed(given[0]), *given[1:])
     return sampler.function(functools.partial(_draws.draw, key), *given, **named)
 
 
-def factory(original: Any, make: Any, size: Any, **options: Any) -> Any:
+def factory(original: Any, init_op: Any, *given: Any, **options: Any) -> Any:
     """Replace the helper behind `torch.distributed.tensor.rand` and `randn`.
 
     The original has each rank draw only its shard, so all shards would get the same key and values.
     """
-    if make not in (torch.rand, torch.randn):
-        return original(make, size, **options)
-    tensor = original(torch.empty, size, **options)
-    level = scope.level(None, _keys.cuda_index(tensor._local_tensor))
-    if level == ALL:
-        with torch.no_grad():
-            return tensor.uniform_() if make is torch.rand else tensor.normal_()
-    with scope.paused():
-        return original(make, size, **options)
+    if init_op not in (torch.rand, torch.randn):
+        return original(init_op, *given, **options)
+    if _scope.level() < ALL:
+        return _scope.without_override(original, init_op, *given, **options)
+    tensor = original(torch.empty, *given, **options)
+    with torch.no_grad():
+        return tensor.uniform_() if init_op is torch.rand else tensor.normal_()
 
 
 def install(library: torch.library.Library) -> None:

@@ -1,8 +1,11 @@
 """Filling real tensors: each from the next samples of one cursor, on the tensor's own device."""
 
+import contextlib
+import copy
 import functools
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -19,10 +22,10 @@ from gpugauss._util import dynamo
 from gpugauss._util import tensors as checks
 from gpugauss.batch import BatchGenerator
 from gpugauss.generator import Generator
-from gpugauss.torch import _keys, _pages, _private, _shards
+from gpugauss.torch import _keys, _pages, _repeats, _shards
 from gpugauss.torch._cursors import KeyCursor, KeyState, RowsCursor
 from gpugauss.torch._keys import Key
-from gpugauss.torch._private import dispatch_modes, function_modes, is_jit_tracing, is_transformed
+from gpugauss.torch._private import is_jit_tracing
 
 AnyGenerator: TypeAlias = "torch.Generator | Sequence[torch.Generator] | Generator | BatchGenerator"
 Parameters = tuple[Any, ...]
@@ -74,12 +77,11 @@ def require_floating(dtype: torch.dtype) -> None:
 
 
 def raise_for_vmap() -> None:
-    raise RuntimeError("vmap would give each element the same noise; draw it outside vmap")
+    raise RuntimeError(checks.SAME_NOISE)
 
 
 def require_fresh_noise() -> None:
-    if any(level.key() == _private.VMAP for level in _private.transforms() or ()):
-        raise_for_vmap()
+    checks.refuse_vmap()
     if is_jit_tracing():
         checks.refuse_tracing()
 
@@ -99,6 +101,18 @@ def _as_real(
     *mean, scale = given or (0.0, 1.0)
     operation = operation if given else OPERATIONS["normal_"]
     return operation, torch.view_as_real(tensor), (*mean, scale * math.sqrt(0.5))
+
+
+@contextlib.contextmanager
+def _in_pytorchs_words(operation: Operation) -> Iterator[None]:
+    """Have an error use the names of PyTorch's parameters, and not those of a `Generator`'s."""
+    names = {"loc": "mean", "scale": "alpha" if operation.adds else "std", "low": "a", "high": "b"}
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        text = re.sub(r"\b(loc|scale|low|high)\b", lambda match: names[match[1]], str(error))
+        error.args = (re.sub("^out ", "the tensor ", text),)
+        raise
 
 
 def _fill_one(
@@ -121,7 +135,8 @@ def _fill_one(
             f"there are {cursor.rows[0]} generators, one per row, but the shape is {shape}"
         )
     drawer = Drawer("", own or _backend(tensor.get_device()), cursor)
-    drawer.draw_any(operation.make, (tensor,) * operation.adds + given, None, None, tensor)
+    with _in_pytorchs_words(operation):
+        drawer.draw_any(operation.make, (tensor,) * operation.adds + given, None, None, tensor)
 
 
 def _check(operation: Operation, tensor: Any, given: Parameters, rows: tuple[int, ...]) -> None:
@@ -130,11 +145,12 @@ def _check(operation: Operation, tensor: Any, given: Parameters, rows: tuple[int
     if local.is_complex():
         operation, local, given = _as_real(operation, local, given)
     backend = _backend(local.get_device() if _is_native(local) else -1)
-    if given:
-        given = (0.0, *given) if operation.adds else given
-        arguments.checked_numbers(operation.make(local.dtype), given, backend)
-    if _is_native(local):
-        arrays.borrow_out(local.detach(), backend)
+    with _in_pytorchs_words(operation):
+        if given:
+            given = (0.0, *given) if operation.adds else given
+            arguments.checked_numbers(operation.make(local.dtype), given, backend)
+        if _is_native(local):
+            arrays.borrow_out(local.detach(), backend)
     if rows and (local is not tensor or tensor.shape[:1] != rows):
         raise ValueError(
             f"there are {rows[0]} generators, one for each row of a plain tensor, but this"
@@ -266,6 +282,26 @@ def check(
             _check(OPERATIONS[name], tensor, given, rows)
 
 
+def _rewound(generator: Generator | BatchGenerator) -> Generator | BatchGenerator:
+    """Return the generator to draw from. In a recomputation it may be a copy, as it was then."""
+    cursor = generator._drawer.cursor
+    if not cursor.capture_refusal:  # Its position is on the GPU, and reading it would wait.
+        if _repeats.is_recomputing():
+            raise RuntimeError(
+                "a checkpoint cannot repeat the draws of a capturable generator, so the gradient"
+                " would be wrong; draw the noise outside the checkpoint"
+            )
+        return generator
+    position = cursor.tell()
+    name = position.pcg.increment, cursor.rows
+    earlier = _repeats.recall(name)
+    if earlier and (earlier.pcg.state, earlier.spare) != (position.pcg.state, position.spare):
+        generator, position = copy.copy(generator), earlier
+        generator._drawer.cursor.seek(position)
+    _repeats.remember(name, position)
+    return generator
+
+
 def fill_new(tensor: Any, generator: "AnyGenerator | None") -> None:
     """Fill a tensor that has just been made with standard normals."""
     if not (  # Python overhead dominates a small call, so the commonest case is inlined.
@@ -291,10 +327,9 @@ def fill(
         key = _keys.from_cpu if index < 0 else _keys.source(None, index)
         fill_by_key(name, tensors, given, key)
         return
-    if is_transformed() or dispatch_modes() or function_modes() or is_jit_tracing():
-        require_fresh_noise()
-        checks.refuse_tracing()
+    checks.refuse_tracing()
     if isinstance(generator, _OUR_GENERATORS):
+        generator = _rewound(generator) if _repeats.is_watched() else generator
         backend, cursor = generator._drawer.backend, generator._drawer.cursor
         is_quick = type(cursor) is Cursor and tensors
         if not (is_quick and _fill_quickly(name, tensors, given, cursor.take, cursor)):

@@ -1,4 +1,4 @@
-"""Attaching the override to PyTorch. It happens once, when an override is first entered."""
+"""Attaching the override to PyTorch. Most of it waits until an override is first entered."""
 
 import functools
 import importlib
@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from gpugauss._util import dynamo, forks
-from gpugauss.torch import _compiler, _functions, _kernels, _keys, _private
-from gpugauss.torch._scope import NORMAL, Entry, scope
+from gpugauss.torch import _compiler, _functions, _kernels, _private, _repeats, _scope, _workers
+from gpugauss.torch._levels import IN_FORCE, NORMAL
 
 _lock = threading.RLock()
 
@@ -28,18 +28,25 @@ def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
     setattr(sys.modules[module], attribute, replacement)
 
 
-def _trunc_normal_(original: Any, tensor: Any, *given: Any, generator: Any = None) -> Any:
+def _trunc_normal_arguments(
+    tensor: Any, mean: Any, std: Any, a: Any, b: Any, generator: Any = None
+) -> tuple[Any, ...]:
+    return tensor, mean, std, a, b, generator
+
+
+def _trunc_normal_(original: Any, *arguments: Any, **options: Any) -> Any:
     """Replace PyTorch's version, which redraws until in bounds and so uses a varying key count."""
+    try:
+        tensor, mean, std, a, b, generator = _trunc_normal_arguments(*arguments, **options)
+    except TypeError:  # PyTorch may have gained a parameter.
+        return original(*arguments, **options)
     # Our function would raise for equal bounds, and under a transform or a trace. PyTorch's own
     # then runs, on our other samplers.
-    is_served = given[2] != given[3] and not (
-        _private.is_transformed() or _private.is_jit_tracing()
-    )
-    if is_served and not tensor.is_meta and (generator is None or _keys.is_pytorchs(generator)):
-        index = _keys.cuda_index(tensor) if torch.cuda.is_initialized() else -1
-        if scope.level(generator, index, NORMAL) >= NORMAL:
-            return _functions.trunc_normal_(tensor, *given, generator=generator)  # type: ignore[misc]
-    return original(tensor, *given, generator=generator)
+    is_traced = _private.is_transformed() or _private.is_jit_tracing()
+    is_served = a != b and not (is_traced or tensor.is_meta or torch.compiler.is_exporting())
+    if is_served and _scope.key(generator, tensor, NORMAL):
+        return _functions.trunc_normal_(tensor, mean, std, a, b, generator)
+    return original(*arguments, **options)
 
 
 @functools.cache
@@ -53,6 +60,7 @@ def _library() -> torch.library.Library:
         _wrap(_private.TRUNC_NORMAL, _trunc_normal_)
         _compiler.install(library)
         _kernels.install(library)
+        _repeats.watch_functions()
     return library
 
 
@@ -64,7 +72,18 @@ def install() -> None:
 _forget_compiled_code = functools.cache(_compiler.forget_compiled_code)
 
 
-def enter(level: int) -> Entry:
+def prepare() -> None:
+    """Do all that must come before an override begins."""
     install()
     _forget_compiled_code()
-    return scope.enter(level)
+    _workers.hand_on(enable)
+
+
+def enable(level: int) -> None:
+    prepare()
+    IN_FORCE.active[level].append(None)
+
+
+# Checkpoints and processes that are made before the first override need these too.
+_repeats.watch_states()
+_workers.hand_on(enable)

@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from gpugauss.torch import _draws, _eager, _keys, _originals, _pages, _private
+from gpugauss.torch import _draws, _eager, _keys, _originals, _pages, _private, _repeats, _scope
 from gpugauss.torch._eager import Step
+from gpugauss.torch._levels import ALL, NORMAL
 from gpugauss.torch._samplers import SAMPLERS, Function, Sampler, split_generator
-from gpugauss.torch._scope import ALL, NORMAL, scope
 
 # The highest level that applies to each back end. Some devices lack float64, which the higher level
 # needs.
@@ -48,7 +48,9 @@ def _kernel(sampler: Sampler, backend: str) -> Callable[..., Any]:
         tensor = arguments[0]
         if not (has_shortcut or isinstance(tensor, torch.Tensor)):
             tensor = options["out"] if "out" in options else arguments[1]
-        if (key := scope.key(generator, _keys.cuda_index(tensor), needed)) is None:
+        if (key := _scope.key(generator, tensor, needed)) is None:
+            if generator is not None and _repeats.overrides().level():
+                return original(*given, **named, generator=_keys.rewound(generator))
             return original(*arguments, **options)
         if (  # PyTorch has made the other checks, and this halves the time of a small call.
             has_shortcut

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
+from gpugauss._backends.cuda.graphs import CaptureError
 from gpugauss._util.forks import LOCK
-from gpugauss.torch import _history, _private
+from gpugauss.torch import _private, _repeats
 
 Key: TypeAlias = Callable[[], bytes]  # Called last, so a call that raises consumes no key.
 
@@ -21,6 +22,7 @@ _LOWEST = -(2**63)  # With no upper limit, `random_` then returns the generator'
 _ODD = 1 << 128  # the lowest bit of the increment
 _OFFSET_PER_KEY = 4  # PyTorch requires offsets to be multiples of this.
 _MAX_TWIN_KEYS = 4096
+_STATE_WEIGHT = 32  # A saved state of a generator takes the memory of this many remembered keys.
 
 # PyTorch's own kernel, which `override()` may replace later.
 _random = torch.library.get_kernel(getattr(torch.ops.aten.random_, "from"), "CPU").call_boxed
@@ -80,11 +82,6 @@ def from_cpu(generator: torch.Generator | None = None) -> bytes:
     return _packed(memory, generator.initial_seed())
 
 
-def _peek(generator: torch.Generator | None = None) -> bytes:
-    """Return a CPU generator's next key, without advancing the generator."""
-    return from_cpu((generator or torch.default_generator).clone_state())
-
-
 def _advance(generator: torch.Generator) -> int:
     """Advance a GPU generator by one key, and return its previous offset."""
     offset: int = generator.get_offset()
@@ -109,95 +106,68 @@ def _from_gpu(generator: torch.Generator) -> bytes:
     return _packed(_first_keys(seed, 1 << number.bit_length())[start : start + 8 * WORDS], seed)
 
 
-class _Run(_history.Period):
-    """The draws of a GPU's default generator since it was last seeded or rewound."""
-
-    def __init__(self, seed: int) -> None:
-        super().__init__()
-        self.seed, self.unused = seed, 0  # `unused` is the first offset that no draw has used.
-
-
-class _SharedKeys:
-    """The keys of a GPU whose default generator has the CPU's seed.
-
-    They come from the CPU's generator, so that a program gets the same values whichever device each
-    draw runs on. But another thread may advance that generator while a checkpoint is recomputed. So
-    each key is recorded under the position of the GPU's generator, which the checkpoint also
-    rewinds.
-    """
-
-    def __init__(self) -> None:
-        self._history = _history.History(lambda _: 0)
-        self._runs: dict[int, _Run] = {}
-
-    def take(self, index: int, generator: torch.Generator) -> bytes:
-        with LOCK:
-            seed, offset = generator.initial_seed(), _advance(generator)
-            name, node = hash((index, seed, offset)), _private.current_node()
-            run = self._runs.get(index)
-            onward = run if run and run.seed == seed and offset >= run.unused else None
-            is_new = node is None or (onward and node._sequence_nr() >= onward.start)
-            if not is_new and (key := self._repeated(name, node)):
-                # The CPU generator was rewound too, so advance it to keep it in step.
-                if key == _peek():
-                    from_cpu()
-                return key
-            if not onward:
-                if run:
-                    run.close()
-                onward = self._runs[index] = _Run(seed)
-            onward.unused = offset + _OFFSET_PER_KEY
-            period = onward if node is None else _history.Backward.current()
-            self._history.add(name, key := from_cpu(), period)
-            return key
-
-    def _repeated(self, name: int, node: Any) -> bytes | None:
-        backward, number = _history.Backward.current(), node._sequence_nr()
-        key: bytes | None = backward.inherited(("key", name))
-        if key is None:
-            records = self._history.find(name, number)
-            keys = {record.value for record in _history.candidates(records, node)}
-            is_after_one = any(record.node <= number for record in records)
-            may_be_lost = not is_after_one and self._history.forgotten(number)
-            if len(keys) > 1 or may_be_lost:
-                keys &= {_peek()}
-                if not keys:
-                    raise RuntimeError(_LOST_KEY)
-            key = keys.pop() if keys else None
-        backward.repeats["key", name] = key
-        return key
-
-
-_LOST_KEY = (
-    "backward() is repeating a CUDA draw whose key is not known, so the gradient could be wrong."
-    f" Either over {2 * _history.GENERATION:,} draws were made since the forward pass, or several"
-    " forward passes used one seed. Call backward() sooner, or give the device a seed that differs"
-    " from the CPU's, with torch.cuda.manual_seed"
-)
-_shared = _SharedKeys()
-
-
 def cuda_index(tensor: Any) -> int:
     """Return the index of a tensor's CUDA or ROCm device, or -1 for any other device."""
     return tensor.get_device() if tensor.is_cuda else -1
 
 
+def refuse_capture(index: int, reason: str) -> None:
+    if index >= 0 and torch.cuda.is_current_stream_capturing():
+        raise CaptureError(reason)
+
+
 def _from_default(index: int) -> bytes:
+    """Return a GPU's next key. The CPU's generator always moves, so that ranks stay in step."""
     own = torch.cuda.default_generators[index]
-    return _shared.take(index, own) if own.initial_seed() == _default_seed() else _from_gpu(own)
+    if (seed := own.initial_seed()) != _default_seed():
+        key = _from_gpu(own)
+        from_cpu()
+        return key
+    with LOCK:
+        offset, key = _advance(own), from_cpu()
+    if _repeats.is_watched():
+        # A checkpoint rewinds both generators, but another thread may then move the CPU's.
+        key = _repeats.recall(name := (index, seed, offset), is_needed=False) or key
+        _repeats.remember(name, key)
+    return key
+
+
+def _from_own(generator: torch.Generator) -> bytes:
+    """Return the next key of a user's generator, which a checkpoint does not rewind."""
+    take = from_cpu if generator.device == CPU else _from_gpu
+    if not _repeats.is_watched():
+        return take(generator)
+    key: bytes | None = _repeats.recall(name := (generator.device, generator.initial_seed()))
+    # A generator that is back at the same place was seeded again, and must move as it did.
+    if key is None or key == take(generator.clone_state()):
+        key = take(generator)
+    _repeats.remember(name, key)
+    return key
+
+
+def rewound(generator: torch.Generator) -> torch.Generator:
+    """Return the generator for PyTorch's own kernel. In a recomputation it may be a copy."""
+    if not _repeats.is_watched() or is_default(generator) or not is_pytorchs(generator):
+        return generator
+    if generator.device != CPU and torch.cuda.is_current_stream_capturing():
+        return generator
+    name, state = ("state", generator.device, generator.initial_seed()), generator.get_state()
+    if (earlier := _repeats.recall(name)) is not None and not torch.equal(earlier, state):
+        generator, state = torch.Generator(generator.device).set_state(earlier), earlier
+    _repeats.remember(name, state, _STATE_WEIGHT)
+    return generator
+
+
+def is_default(generator: torch.Generator) -> bool:
+    """A kernel gets a new Python object for each generator, so compare what they point to."""
+    defaults = torch.default_generator, *torch.cuda.default_generators
+    return generator._cdata in [each._cdata for each in defaults]
 
 
 def source(generator: torch.Generator | None = None, index: int = -1) -> Key:
     """Return a function that takes the next key, for the device with this `cuda_index`."""
     if generator is not None:
-        return functools.partial(from_cpu if generator.device == CPU else _from_gpu, generator)
+        if not is_default(generator):
+            return functools.partial(_from_own, generator)
+        index = -1 if generator.device == CPU else generator.device.index
     return from_cpu if index < 0 else functools.partial(_from_default, index)
-
-
-def position(generator: torch.Generator | None, index: int) -> int:
-    """Return a hash of the generator's position, which recurs if the generator is rewound."""
-    if generator is None and index >= 0:
-        generator = torch.cuda.default_generators[index]
-    if generator is None or generator.device == CPU:
-        return hash(_peek(generator))
-    return hash((index, generator.initial_seed(), generator.get_offset()))

@@ -25,6 +25,10 @@ _RANDOM = (torch.Tag.nondeterministic_seeded, *_NO_GRAPH)
 # Without this tag, Inductor gives each tensor a copy with exact strides, even if they overlap.
 _IN_PLACE = (torch.Tag.flexible_layout, *_NO_GRAPH)
 _INLINED = {"tag_activation_checkpoint", "autograd.Function"}  # They become part of the one graph.
+_IN_A_GRAPH = (
+    "this compiled code draws through gpugauss.torch or its override(), and a replay would repeat"
+    ' the numbers; compile with mode="reduce-overhead", which leaves the draws outside its graphs'
+)
 _library = torch.library.Library("gpugauss", "FRAGMENT")
 
 
@@ -36,6 +40,7 @@ def cuda_index(device: torch.device) -> int:
 
 
 def _key_tensor(index: int) -> torch.Tensor:
+    _keys.refuse_capture(index, _IN_A_GRAPH)
     return torch.frombuffer(bytearray(_keys.source(None, index)()), dtype=torch.int64).clone()
 
 
@@ -65,6 +70,8 @@ def _saved_key(mode: Any, operator: Any, types: Any, arguments: Any, options: An
         node.meta["recompute"] = torch.utils.checkpoint.CheckpointPolicy.MUST_SAVE
         # A checkpoint overwrites that mark, but saves a node whose user is in a later checkpoint.
         node.meta["ac_graph_id"] = -distance
+        if _private.find(_private.MEMORY_BUDGET) == 0:  # That would save nothing but the inputs.
+            node.meta["memory_budget"] = 1e-9
     return result
 
 

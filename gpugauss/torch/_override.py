@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import weakref
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
@@ -11,8 +12,8 @@ import torch
 
 from gpugauss._util import dynamo
 from gpugauss._util.docstrings import documented
-from gpugauss.torch import _compiler, _install, _private
-from gpugauss.torch._scope import LEVELS, scope
+from gpugauss.torch import _compiler, _install, _private, _repeats
+from gpugauss.torch._levels import IN_FORCE, LEVELS
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -25,17 +26,19 @@ Samplers: TypeAlias = Literal["all", "normal"]
 _open: dict[int, Any] = {}  # the finalizer that ends each override, by its token's address
 
 
-def _close(address: int, entry: Any) -> None:
+def _close(address: int, active: list[None]) -> None:
     del _open[address]
-    scope.leave(entry)
+    active.pop()
 
 
 @torch.library.custom_op("gpugauss::enter_override", mutates_args=())
 def _enter_marker(level: int) -> torch.Tensor:
     """Return a token. After an exception, the override ends when the token is freed."""
     token = torch.from_numpy(np.zeros(1, np.uint8))
-    address, entry = token.data_ptr(), _install.enter(level)
-    _open[address] = weakref.finalize(token.untyped_storage(), _close, address, entry)
+    _install.prepare()
+    address, active = token.data_ptr(), _repeats.overrides().active[level]
+    _open[address] = weakref.finalize(token.untyped_storage(), _close, address, active)
+    active.append(None)
     return token
 
 
@@ -72,12 +75,30 @@ def _level(samplers: object) -> int:
     return LEVELS[samplers]
 
 
+def _is_traced() -> bool:
+    return bool(torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting())
+
+
+class _Closer(io.IOBase):
+    """Its `__exit__` is written in C, and calls only `close`."""
+
+    def __init__(self, close: Callable[[], None]) -> None:
+        self.close = close  # type: ignore[method-assign]
+
+    def __del__(self) -> None:
+        """Unlike a file, do not close when freed."""
+
+
+_CLOSERS = {level: _Closer(active.pop) for level, active in IN_FORCE.active.items()}
+
+
 @documented
 class override:
     """Replace PyTorch's samplers with ones that give the same values on every device.
 
-    Use it as a context manager or as a decorator. While it is active, it applies to all threads.
-    If `backward()` repeats a draw later, as it does for a checkpoint, it gets the same noise.
+    Use it as a context manager or as a decorator. While it is active, it applies to all threads,
+    and to the processes that `multiprocessing` starts. If `backward()` repeats a draw later, as it
+    does for a checkpoint, it gets the same noise.
 
     Parameters
     ----------
@@ -90,7 +111,8 @@ class override:
 
     Notes
     -----
-    Some random values still differ between devices: those of `poisson`, `binomial`, `cauchy_`,
+    Outside the normal family, a sampler that is given its own `generator` keeps PyTorch's values.
+    Some other values also differ between devices: those of `poisson`, `binomial`, `cauchy_`,
     `geometric_` and the gamma and Dirichlet samplers, dropout inside fused attention or a cuDNN
     RNN, and the kernels of other libraries.
 
@@ -108,21 +130,31 @@ class override:
 
     def __init__(self, samplers: Samplers = "all") -> None:
         self._samplers, self._level = samplers, _level(samplers)
+        # What ends each use of it that a graph or a recomputation has entered.
         self._entries: list[Any] = []
+        if type(self) is override and not _is_traced():  # Dynamo accepts only a plain `__exit__`.
+            self.__class__ = _EagerOverride
 
     @_private.never_compiled
     def __enter__(self) -> "override":
-        is_traced = torch.compiler.is_dynamo_compiling() or torch.compiler.is_exporting()
-        self._entries.append((_enter_marker if is_traced else _install.enter)(self._level))
+        if _is_traced():
+            self._entries.append(_enter_marker(self._level))
+            return self
+        _install.prepare()
+        overrides = _repeats.overrides()
+        active = overrides.active[self._level]
+        if overrides is not IN_FORCE:
+            self._entries.append(active)
+        active += (None,)  # Ctrl-C can arrive after a call, but not between this and the block.
         return self
 
     @_private.never_compiled
     def __exit__(self, *_: object) -> None:
-        entry = self._entries.pop()
+        entry = self._entries.pop() if self._entries else IN_FORCE.active[self._level]
         if isinstance(entry, torch.Tensor):
             _leave_marker(entry)
         else:
-            _leave(entry)
+            entry.pop()
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         """Decorate a function, so that the override is active during each call of it.
@@ -169,7 +201,21 @@ class override:
         return overridden
 
 
-_leave = dynamo.untraced(lambda entry: scope.leave(entry))
+class _ExitInC:
+    """Gives a `with` statement an exit that runs no Python code, where that is enough.
+
+    Ctrl-C can arrive as a Python function starts, before any `try` in it. An `__exit__` in Python
+    could therefore leave the override on.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None or _is_traced() or _repeats.overrides() is not IN_FORCE:
+            return override.__exit__.__get__(instance, owner)
+        return _CLOSERS[instance._level].__exit__
+
+
+class _EagerOverride(override):
+    __exit__ = _ExitInC()
 
 
 @documented
@@ -195,4 +241,4 @@ def enable(samplers: Samplers = "all") -> None:
     >>> torch.randn(3, generator=torch.Generator().manual_seed(0))  # doctest: +SKIP
     tensor([ 0.8328, -0.1237,  0.0740])
     """
-    _install.enter(_level(samplers))
+    _install.enable(_level(samplers))

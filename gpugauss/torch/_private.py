@@ -28,25 +28,27 @@ def find(name: str) -> Any:
 DispatchKey = find("torch._C:DispatchKey")
 DispatchKeySet = find("torch._C:DispatchKeySet")
 has_kernel = find("torch._C:_dispatch_has_kernel_for_dispatch_key")
+find("torch:default_generator._cdata")
 assert_async = find("torch:_assert_async")
 
-# Locating a draw in the autograd graph.
-next_node_number = find("torch._C._autograd:_get_sequence_nr")
-current_node = find("torch._C:_current_autograd_node")
-find("torch.autograd.graph:Node._sequence_nr")
+# Repeating a draw in a backward pass.
 backward_id = find("torch._C:_current_graph_task_id")
 is_forward_ad_enabled = find("torch._C:_is_fwd_grad_enabled")
+FunctionContext = find("torch.autograd.function:BackwardCFunction")
+find("torch.autograd.function:BackwardCFunction.apply")
+
+# Detecting dual tensors.
 forward_ad = torch.autograd.forward_ad
 find("torch.autograd.forward_ad:_current_level")
-after_backward = find("torch.autograd:Variable._execution_engine.queue_callback")
+find("torch._C:_dispatch_tls_is_dispatch_key_excluded")
 
 # Detecting tracers and transforms.
 dispatch_modes = find("torch._C:_len_torch_dispatch_stack")
 function_modes = find("torch._C:_len_torch_function_stack")
 is_transformed = find("torch._C:_are_functorch_transforms_active")
 is_jit_tracing = find("torch._C:_is_tracing")
-transforms = find("torch._C._functorch:get_interpreter_stack")
-VMAP = find("torch._C._functorch:TransformType.Vmap")
+find("torch._C._functorch:get_interpreter_stack")
+find("torch._C._functorch:TransformType.Vmap")
 
 # Taking part in compilation.
 FakeTensorMode = find("torch._subclasses.fake_tensor:FakeTensorMode")
@@ -67,10 +69,10 @@ DTENSOR_PARTS = [f"torch.distributed.tensor:DTensor.{name}" for name in ("_spec"
 INSTALL_GUARD = "torch._dynamo.guards:install_guard"
 GLOBAL_STATE = "torch._dynamo.source:GlobalStateSource"
 TRANSLATOR = "torch._dynamo.symbolic_convert:InstructionTranslator.current_tx"
+MEMORY_BUDGET = "torch._functorch.config:activation_memory_budget"
 FORGET_COMPILED_CODE = "torch._dynamo:reset_code_caches"
 
 # Lower layers use these when they are given a tensor, but cannot import this module.
-find("torch._guards:CompileContext.try_get")
 if torch.version.cuda:
     find("torch._C:_cuda_getCurrentRawStream")
 

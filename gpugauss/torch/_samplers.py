@@ -6,13 +6,14 @@ A sampler takes `draw`, followed by its operator's arguments except the generato
 """
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 
 from gpugauss.torch._choices import require_within
-from gpugauss.torch._scope import ALL, NORMAL
+from gpugauss.torch._levels import ALL, NORMAL
 
 Draw = Callable[..., Any]
 Function = Callable[..., Any]
@@ -102,7 +103,7 @@ def _rrelu(
     if not train:
         return torch.nn.functional.leaky_relu(self, (low + high) / 2)
     slopes = _uniform_(draw, torch.empty_like(self), low, high)
-    return self * noise.copy_(slopes.masked_fill_(self > 0, 1))
+    return (self * noise.copy_(slopes.masked_fill_(self > 0, 1))).contiguous()
 
 
 def _multinomial(draw: Draw, self: Any, count: int, replacement: bool = False) -> Any:
@@ -120,9 +121,18 @@ def _multinomial(draw: Draw, self: Any, count: int, replacement: bool = False) -
     return draw("multinomial", out, self, replacement)
 
 
-def _resized(out: Any, size: Any) -> Any:
+def _resized(out: Any, size: Any, warns: bool = False) -> Any:
     """Resize only if needed: a traced tensor cannot be resized to a dynamic size, even its own."""
-    return out if out.shape == tuple(size) else out.resize_(size)
+    if out.shape == tuple(size):
+        return out
+    if warns and out.numel():
+        warnings.warn(
+            f"An output with one or more elements was resized since it had shape {list(out.shape)},"
+            f" which does not match the required output shape {list(size)}. PyTorch has deprecated"
+            " this; resize it to zero elements first, with resize_(0)",
+            stacklevel=2,
+        )
+    return out.resize_(size)
 
 
 def _new(size: Any, out: Any = None, **options: Any) -> Any:
@@ -154,7 +164,11 @@ def _like(fill: Function) -> Function:
 
 def _pytorchs(name: str) -> Function:
     """Let PyTorch compute the values, but consume exactly one key for them."""
-    return lambda draw, *given: draw(name, _contiguous_like(given[0]), *given)
+
+    def sample(draw: Draw, *given: Any) -> Any:
+        return draw(name, _contiguous_like(torch.broadcast_tensors(*given)[0]), *given)
+
+    return sample
 
 
 _NORMAL_FAMILY: dict[str, Function] = {
@@ -201,7 +215,9 @@ def _copied_to_out(function: Function, draw: Draw, *given: Any, out: Any, **opti
     if function is _normal:  # As in PyTorch, the noise has the output's dtype.
         options["dtype"] = out.dtype
     result = function(draw, *given, **options)
-    return _resized(out, result.shape).copy_(result)
+    return _resized(out, result.shape, warns=function not in (_bernoulli, _multinomial)).copy_(
+        result
+    )
 
 
 class Sampler(NamedTuple):

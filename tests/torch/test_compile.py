@@ -1,7 +1,9 @@
 """Under torch.compile and torch.export, and as operators."""
 
 import concurrent.futures
+import contextlib
 import gc
+import itertools
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import gpugauss
 import gpugauss.torch as gt
-from gpugauss.torch._scope import scope
+from gpugauss.torch._levels import IN_FORCE
 from tests.helpers import python
 from tests.torch import calls
 from tests.torch.helpers import keyed, seeded
@@ -226,7 +228,7 @@ def test_an_error_within_a_graph_ends_its_override():
     with pytest.raises(RuntimeError, match="p to be in"):
         torch.compile(failing, backend="eager", fullgraph=True)(torch.full((3,), 2.0))
     gc.collect()
-    assert scope.current_level == 0
+    assert IN_FORCE.level() == 0
 
 
 def views(x):
@@ -251,7 +253,7 @@ def test_a_repeated_input():
     assert_equals_eager(function, requires_grad=False, fullgraph=True)
 
 
-@pytest.mark.parametrize("budget", [0.1, 0.5])
+@pytest.mark.parametrize("budget", [0.0, 0.1, 0.5])
 @pytest.mark.parametrize("draw", [gt.randn_like, gt.override()(lambda x: torch.rand_like(x))])
 def test_a_budget_for_activation_memory(budget, draw):
     def function(x):
@@ -302,6 +304,20 @@ def test_an_exported_override(strict):
     program = torch.export.export(Wrapped(overridden), (x,), strict=strict)
     for each in program, program.run_decompositions():
         torch.testing.assert_close(results(each.module(), x), results(overridden, x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_sampler_follows_the_override_that_it_runs_under(strict):
+    def function(x):
+        return x + torch.randn_like(x)
+
+    x = torch.ones(4, 3)
+    with gt.override():
+        program = torch.export.export(Wrapped(function), (x,), strict=strict)
+        modules = program.module(), program.run_decompositions().module()
+    for module, context in itertools.product(modules, (gt.override, contextlib.nullcontext)):
+        with context():
+            torch.testing.assert_close(results(module, x), results(function, x))
 
 
 def test_vmap_of_an_exported_program_is_refused():

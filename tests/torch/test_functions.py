@@ -247,7 +247,7 @@ def test_meta_and_fake_tensors_take_no_key():
         (lambda x: gt.normal_(x, x), TypeError, "mean must be one real number"),
         (lambda x: gt.normal_(x, torch.ones((), requires_grad=True)), ValueError, "requires grad"),
         (lambda x: gt.normal_(x.numpy()), TypeError, "fills tensors, not ndarray"),
-        (lambda x: gt.trunc_normal_(x, a=2, b=1), ValueError, "low must be below high"),
+        (lambda x: gt.trunc_normal_(x, a=2, b=1), ValueError, "a must be below b"),
         (lambda x: gt.trunc_normal_(x.to(torch.cfloat)), TypeError, "a truncated normal is real"),
         (lambda x: gt.add_noise_(x, float("nan")), ValueError, "alpha must be finite"),
         (lambda x: gt.add_noise_([x, x.long()]), TypeError, "not int64"),

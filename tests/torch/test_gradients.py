@@ -3,14 +3,15 @@
 import contextlib
 import itertools
 import threading
+import weakref
 
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+import gpugauss
 import gpugauss.torch as gt
-from gpugauss.torch import _history, _keys
-from gpugauss.torch._scope import scope
+from gpugauss.torch import _keys, _repeats, _tape
 from tests.helpers import python
 from tests.torch.helpers import assert_equal, assert_near, seeded, state_after
 
@@ -49,6 +50,40 @@ class Remade(torch.autograd.Function):
         return grad * torch.randn(9, generator=seeded(5))
 
 
+class Reseeded(torch.autograd.Function):
+    """It seeds the default generator again, as transformers' Reformer does."""
+
+    @staticmethod
+    def forward(ctx, x):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(5)
+            return noisy(torch.ones_like(x)) * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return Reseeded.forward(ctx, grad)
+
+
+class Reversed(torch.autograd.Function):
+    """It restores two saved states in turn, as a reversible network does, or copies of them."""
+
+    @staticmethod
+    def forward(ctx, x, keep):
+        ctx.states = []
+        for _ in range(2):
+            ctx.states.append(keep(torch.get_rng_state()))
+            x = x * noisy(torch.ones_like(x))
+        return x
+
+    @staticmethod
+    def backward(ctx, grad):
+        with torch.random.fork_rng(devices=[]):
+            for state in reversed(ctx.states):
+                torch.set_rng_state(state)
+                grad = grad * noisy(torch.ones_like(grad))
+        return grad, None
+
+
 def checkpointed(function, use_reentrant):
     return lambda x: checkpoint(function, x, use_reentrant=use_reentrant)
 
@@ -59,6 +94,9 @@ def nested(outer, inner):
 
 MODELS = {
     "remade": Remade.apply,
+    "reseeded": Reseeded.apply,
+    "reversed": lambda x: Reversed.apply(x, lambda state: state),
+    "reversed with copies": lambda x: Reversed.apply(x, torch.clone),
     "remade in a checkpoint": checkpointed(lambda x: noisy(Remade.apply(noisy(x))), True),
     **{f"checkpoint {r}": checkpointed(noisy, r) for r in (False, True)},
     **{f"partly {r}": checkpointed(partly, r) for r in (False, True)},
@@ -115,7 +153,7 @@ def test_one_backward_through_passes_with_and_without(use_reentrant):
 
 @reentrant_or_not
 @pytest.mark.parametrize("order", [("off", "all"), ("all", "off")])
-def test_one_seed_twice_within_a_function_is_right_or_raises(use_reentrant, order):
+def test_one_seed_twice_within_a_function(use_reentrant, order):
     def twice(x):
         for name in order:
             torch.manual_seed(3)
@@ -123,11 +161,7 @@ def test_one_seed_twice_within_a_function_is_right_or_raises(use_reentrant, orde
                 x = x * torch.randn(9)
         return x
 
-    x, y = forward(checkpointed(twice, use_reentrant))
-    try:
-        assert_right(x, y)
-    except RuntimeError as error:
-        assert "the gradient could be wrong" in str(error)
+    assert_right(*forward(checkpointed(twice, use_reentrant)))
 
 
 def in_thread(function):
@@ -143,9 +177,46 @@ def test_a_forward_pass_in_another_thread(use_reentrant):
     with gt.override():
         first, second = in_thread(lambda: forward(model)), in_thread(lambda: forward(model, seed=1))
     assert_right(*first)
-    forward(model, seed=1)  # The threads' node numbers cannot tell these two passes apart.
-    with pytest.raises(RuntimeError, match="both with and without"):
-        assert_right(*second)
+    forward(model, seed=1)
+    assert_right(*second)
+
+
+@reentrant_or_not
+def test_another_thread_that_switches_the_override_within_a_checkpoint(use_reentrant):
+    stack, switches = contextlib.ExitStack(), [gt.override()]
+
+    def switched(x):
+        x = noisy(x)
+        in_thread(lambda: switches and stack.enter_context(switches.pop()))
+        return noisy(x)
+
+    with stack:
+        pair = forward(checkpointed(switched, use_reentrant))
+    with pytest.raises(RuntimeError, match="began or ended in the middle"):
+        assert_right(*pair)
+
+
+def test_a_function_that_keeps_seeds_and_is_only_partly_overridden():
+    class Partly(Remade):
+        @staticmethod
+        def forward(ctx, x):
+            torch.randn(1)
+            with gt.override():
+                return Remade.forward(ctx, x)
+
+    with pytest.raises(RuntimeError, match="began or ended in the middle"):
+        assert_right(*forward(Partly.apply))
+
+
+@reentrant_or_not
+def test_a_state_that_the_forward_pass_uses_as_a_seed(use_reentrant):
+    state = torch.get_rng_state()  # It is saved with no override.
+
+    def restored(x):
+        torch.set_rng_state(state)
+        return noisy(x)
+
+    assert_right(*forward(checkpointed(restored, use_reentrant), gt.override))
 
 
 @pytest.mark.slow
@@ -153,6 +224,11 @@ def test_passes_from_before_the_first_override():
     code = """
         import warnings
         warnings.filterwarnings("ignore", "None of the inputs have requires_grad")
+        import torch, torch.utils.checkpoint
+        ones = torch.ones(9, requires_grad=True)
+        dropped = torch.utils.checkpoint.checkpoint(
+            torch.nn.functional.dropout, ones, use_reentrant=False
+        )  # This is even before the import.
         from tests.torch.test_gradients import *
         early = [forward(MODELS[name]) for name in MODELS if "partly" not in name for _ in "ab"]
         first = forward(checkpointed(partly, False), seed=9)
@@ -160,10 +236,8 @@ def test_passes_from_before_the_first_override():
         for pair in early[::2] + late:
             assert_right(*pair)
         with gt.override():
-            for pair in early[1::2]:
+            for pair in [*early[1::2], first, (ones, dropped)]:
                 assert_right(*pair)
-            with pytest.raises(RuntimeError, match="the gradient could be wrong"):
-                assert_right(*first)
         print("right")
     """
     assert python(code) == "right"
@@ -171,31 +245,94 @@ def test_passes_from_before_the_first_override():
 
 @pytest.fixture
 def short_memory(monkeypatch):
-    monkeypatch.setattr(_history, "GENERATION", 8)
+    monkeypatch.setattr(_tape, "CAPACITY", 8)
+    monkeypatch.setattr(_repeats._thread, "tape", _tape.Tape())
 
 
-def overflow(first_seed=100):
-    for seed in range(first_seed, first_seed + 100):
-        torch.rand(1, generator=seeded(seed))
-
-
-@pytest.mark.parametrize("name", [name for name in MODELS if "partly" not in name])
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("context", CONTEXTS.values())
-def test_forgotten_draws_that_were_all_made_one_way(short_memory, name, context):
+def test_any_number_of_draws_may_come_before_backward(short_memory, name, context):
     x, y = forward(MODELS[name], context)
-    with context():
-        overflow()
-    assert sum(map(len, scope._history._generations)) < 3 * 8
+    for seed in range(100):
+        with CONTEXTS["all" if seed % 2 else "off"]():
+            torch.randn(1, generator=seeded(seed))
     with gt.override("normal"):
         assert_right(x, y)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_forgotten_draws_that_were_made_both_ways_raise(short_memory, name):
-    x, y = forward(MODELS[name], gt.override)
-    overflow()
-    with pytest.raises(RuntimeError, match="the gradient could be wrong"):
-        assert_right(x, y)
+def test_only_a_saved_state_keeps_draws_in_memory(short_memory):
+    state = torch.get_rng_state()
+    for _ in range(100):
+        gt.randn(1, generator=seeded(1))
+    page = _repeats._marks[state].bookmark.page
+    assert len(page) == 16
+    page, state = weakref.ref(page), None
+    assert page() is None
+
+
+GENERATORS = {
+    "ours": lambda d: (lambda x, g: gt.randn_like(x, generator=g), torch.Generator(d)),
+    "normal_": lambda d: (lambda x, g: x.new_empty(9).normal_(generator=g), torch.Generator(d)),
+    "uniform_": lambda d: (lambda x, g: x.new_empty(9).uniform_(generator=g), torch.Generator(d)),
+    "a list": lambda d: (lambda x, g: gt.randn_like(x, generator=g), [*map(seeded, range(9))]),
+    "a Generator": lambda d: (
+        lambda x, g: gt.randn_like(x, generator=g),
+        gpugauss.default_rng(1, device=d),
+    ),
+    "a batch": lambda d: (
+        lambda x, g: gt.randn_like(x, generator=g),
+        gpugauss.BatchGenerator(range(9), device=d),
+    ),
+    "seeded inside": lambda d: (
+        lambda x, g: (
+            torch.randn(9, device=d, generator=g.manual_seed(1))
+            * torch.rand(9, device=d, generator=g)
+        ),
+        torch.Generator(d),
+    ),
+}
+
+
+def assert_a_checkpoint_changes_nothing(name, use_reentrant, device):
+    """The second step shows that the recomputation has not moved the generator."""
+
+    def gradients(wrap):
+        draw, generator = GENERATORS[name](device)
+        model = wrap(lambda x: wrap(lambda x: x * draw(x, generator))(x) * draw(x, generator))
+        for _ in range(2):
+            x, y = forward(model, gt.override, on=device)
+            y.sum().backward()
+            yield x.grad
+
+    expected = list(gradients(lambda function: function))
+    torch.testing.assert_close(list(gradients(lambda f: checkpointed(f, use_reentrant))), expected)
+
+
+@reentrant_or_not
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_generator_in_a_checkpoint(name, use_reentrant):
+    assert_a_checkpoint_changes_nothing(name, use_reentrant, "cpu")
+
+
+@reentrant_or_not
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_generator_in_a_gpus_checkpoint(torch, name, use_reentrant):
+    assert_a_checkpoint_changes_nothing(name, use_reentrant, "cuda")
+
+
+def test_a_generator_that_a_checkpoint_cannot_repeat(cuda, torch, short_memory):
+    def model(generator, count):
+        def function(x):
+            for _ in range(count):
+                x = x * gt.randn_like(x, generator=generator)
+            return x
+
+        return checkpointed(function, False)
+
+    with pytest.raises(RuntimeError, match="cannot repeat the draws of a capturable generator"):
+        assert_right(*forward(model(cuda.rng(1, capturable=True), 1), on="cuda"))
+    with pytest.raises(RuntimeError, match="too many draws"):
+        assert_right(*forward(model(seeded(1), 20), on="cuda"))
 
 
 def test_a_checkpoint_that_outlasts_the_memory_of_its_draws(short_memory):
@@ -216,16 +353,21 @@ def test_a_long_run_that_draws_in_backward_never_raises(short_memory):
         assert_equal(x.grad, torch.randn(9, generator=seeded(1000 + step)))
 
 
-def test_more_passes_with_one_seed_than_are_remembered():
-    model = MODELS["checkpoint False"]
-    oldest = forward(model, gt.override)
-    for _ in range(_history.RECORDS_PER_NAME):
-        newest = forward(model)
-        forward(model, gt.override)
-    assert {len(records) for records in scope._history._generations[-1].values()} == {8}
-    assert_right(*newest)
-    with pytest.raises(RuntimeError, match="the gradient could be wrong"):
-        assert_right(*oldest)
+def test_many_passes_with_one_seed():
+    passes = [forward(MODELS["remade"], context) for context in 10 * list(CONTEXTS.values())]
+    for pair in passes:
+        assert_right(*pair)
+
+
+def test_a_new_draw_in_a_functions_backward_follows_the_override_then():
+    class NoisyGradient(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: grad * torch.randn(9))
+
+    x, y = forward(checkpointed(NoisyGradient.apply, True))
+    with gt.override():
+        y.sum().backward()
+    assert_equal(x.grad, gt.randn(9, generator=seeded(0)))
 
 
 def test_a_new_draw_in_backward_follows_the_override_then():
@@ -249,7 +391,7 @@ def test_a_backward_pass_that_failed_leaves_nothing_behind(use_reentrant):
     x.register_hook(lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError) as kept:
         y.sum().backward()
-    assert kept.tb and not _history._running
+    assert kept.tb and _repeats._thread.repeat is None
     assert_right(*forward(model))
 
 
@@ -337,7 +479,7 @@ def test_a_checkpoint_that_draws_on_both_devices(torch, use_reentrant):
         assert_right(*pair)
 
 
-def test_a_gpus_forgotten_key_raises(torch, short_memory):
+def test_a_gpus_key_outlasts_later_draws(torch, short_memory):
     def model(x):
         y = checkpoint(lambda x: x * gt.randn_like(x), x, use_reentrant=False)
         for _ in range(30):
@@ -348,8 +490,7 @@ def test_a_gpus_forgotten_key_raises(torch, short_memory):
         torch.manual_seed(seed)
         torch.cuda.manual_seed(1)
 
-    with pytest.raises(RuntimeError, match="whose key is not known"):
-        assert_right(*forward(model, on="cuda"))
+    assert_right(*forward(model, on="cuda"))
     assert_right(*forward(model, seeding=own_seed, on="cuda"))
 
 

@@ -53,4 +53,28 @@ def test_a_device_with_its_own_seed_draws_from_its_own_generator(torch):
         with gt.override():
             drawn = torch.stack([gt.randn(3, device="cuda"), torch.randn(3, device="cuda")])
         assert_near(drawn, torch.stack(draws(42 + rank, 2)))
-        assert_equal(torch.get_rng_state(), state_after(42, 0))
+        assert_equal(torch.get_rng_state(), state_after(42, 2))
+
+
+def test_all_ranks_shuffle_alike(torch):
+    def shuffle(rank):
+        torch.manual_seed(42)
+        torch.cuda.manual_seed(42 + rank)
+        with gt.override():
+            torch.nn.functional.dropout(torch.ones(4, device="cuda"))
+            return torch.randperm(9).tolist()
+
+    assert shuffle(0) == shuffle(1) == shuffle(2)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("draw", [gt.randn, torch.randn, torch.rand], ids=["ours", "randn", "rand"])
+def test_a_default_generator_is_the_same_as_none(torch, device, draw):
+    def two(generator):
+        torch.manual_seed(0)
+        with gt.override():
+            return torch.stack([draw(3, device=device, generator=g) for g in (generator, None)])
+
+    torch.cuda.init()
+    named = torch.cuda.default_generators[0] if device == "cuda" else torch.default_generator
+    assert_equal(two(named), two(None))

@@ -1,5 +1,6 @@
 """PyTorch's own samplers, under `override()`."""
 
+import signal
 import threading
 
 import pytest
@@ -8,6 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.init import trunc_normal_
 
 import gpugauss.torch as gt
+from gpugauss.torch._levels import IN_FORCE, OFF
 from tests.helpers import python
 from tests.torch.helpers import assert_equal, keyed, seeded
 
@@ -55,7 +57,8 @@ def draw():
 
 
 def uniform():
-    return torch.rand(3, generator=seeded(1))
+    torch.manual_seed(1)
+    return torch.rand(3)
 
 
 def test_it_applies_to_all_threads_until_the_last_one_ends():
@@ -78,6 +81,87 @@ def test_the_widest_override_counts():
         with gt.override(), gt.override(samplers="normal"):
             assert_equal(uniform(), ours)
         assert_equal(uniform(), theirs)
+
+
+def constants(device="cpu"):
+    generator, weights = torch.Generator(device).manual_seed(1), torch.ones(9, device=device)
+    return [
+        torch.randperm(9, generator=generator, device=device),
+        torch.nn.init.kaiming_uniform_(torch.empty(3, 3, device=device), generator=generator),
+        torch.multinomial(weights, 3, generator=generator),
+        torch.poisson(weights, generator),
+        torch.randint(99, (9,), generator=generator, device=device),
+    ]
+
+
+def test_other_samplers_with_their_own_generator_stay_pytorchs():
+    torch.testing.assert_close(gt.override()(constants)(), constants(), rtol=0, atol=0)
+
+
+def test_that_holds_on_a_gpu(torch):
+    torch.testing.assert_close(gt.override()(constants)("cuda"), constants("cuda"), rtol=0, atol=0)
+
+
+def test_the_upgrade_step_gives_their_old_values():
+    with gt.override(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(1)
+        assert_equal(torch.rand(3), keyed(1).random(3, "f4"))
+
+
+def test_an_interrupt_never_leaves_it_on():
+    with gt.override():
+        before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for count in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-4 + count * 1e-7)
+                while True:
+                    with gt.override():
+                        pass
+            except KeyboardInterrupt:
+                assert IN_FORCE.level() == OFF
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.slow
+def test_a_spawned_process_has_the_override_of_its_start():
+    code = """
+        import multiprocessing, torch, gpugauss.torch as gt
+        draw = "__import__('torch').manual_seed(0) and __import__('torch').randn(()).item()"
+        def elsewhere(method):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                return pool.apply(eval, (draw,))
+        with gt.override():
+            ours = {eval(draw), elsewhere("spawn"), elsewhere("forkserver")}
+        print(len(ours), {eval(draw), elsewhere("forkserver")} - ours == {eval(draw)})
+    """
+    assert python(code) == "1 True"
+
+
+def test_a_wrapped_function_takes_any_of_its_arguments():
+    fill = gt.override()(lambda **given: torch.nn.init._no_grad_trunc_normal_(**given))
+    given = {"mean": 0, "std": 1, "a": -1, "b": 1}
+    drawn = fill(tensor=torch.empty(9), **given, generator=seeded(1))
+    assert_equal(drawn, gt.trunc_normal_(torch.empty(9), **given, generator=seeded(1)))
+    with pytest.raises(TypeError, match=r"_no_grad_trunc_normal_\(\) got an unexpected keyword"):
+        fill(tensor=drawn, **given, unknown=1)
+
+
+@pytest.mark.parametrize(
+    ("call", "match"),
+    [
+        (lambda x: gt.normal_(x, std=-1), "^std "),
+        (lambda x: gt.normal_(x, mean=1e99), "^mean "),
+        (lambda x: gt.add_noise_([x, x], 1e99), "^alpha "),
+        (lambda x: gt.trunc_normal_(x, a=1, b=0), r"^a .* b\b"),
+        (lambda x: gt.normal_(x[:1].expand(3)), "^the tensor overlaps itself"),
+    ],
+)
+def test_errors_use_pytorchs_words(call, match):
+    with pytest.raises(ValueError, match=match):
+        call(torch.zeros(3))
 
 
 def test_as_a_decorator():
@@ -114,7 +198,7 @@ def test_normal_draws_in_the_dtype_of_out():
 
 
 @pytest.mark.slow
-def test_importing_changes_nothing_and_enable_lasts():
+def test_importing_changes_no_sampler_and_enable_lasts():
     code = """
         import sys, torch
         def tables():
@@ -141,13 +225,13 @@ def test_importing_changes_nothing_and_enable_lasts():
 def test_a_missing_private_name_fails_the_import():
     code = """
         import torch
-        del torch._C._current_autograd_node
+        del torch._C._current_graph_task_id
         try:
             import gpugauss.torch
         except ImportError as error:
             print(error)
     """
-    assert "needs torch._C._current_autograd_node, which PyTorch" in python(code)
+    assert "needs torch._C._current_graph_task_id, which PyTorch" in python(code)
 
 
 def test_normal_alone_gives_the_values_of_release_0_2():

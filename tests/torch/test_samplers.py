@@ -232,6 +232,17 @@ def test_multinomial_by_its_definition():
     assert few.tolist() == [2, *(i for i in np.argsort(times[0]) if i != 2)]
 
 
+def test_multinomial_with_extreme_weights():
+    def picks(weights, count):
+        rows = torch.tensor(weights, dtype=torch.float64).expand(3000, -1)
+        return list(map(tuple, ours(lambda: torch.multinomial(rows, count)).tolist()))
+
+    tiny = picks([0, 1, 1e-320, 3e-320], 4)
+    assert fits(tiny, {(1, 2, 3, 0): 0.25, (1, 3, 2, 0): 0.75})
+    assert not fits(tiny, {(1, 2, 3, 0): 0.5, (1, 3, 2, 0): 0.5})
+    assert fits(picks([4e307, 12e307], 1), {(0,): 0.25, (1,): 0.75})
+
+
 def test_exponentials_and_pytorchs_own_samplers_have_their_distributions():
     for fill, cdf in (torch.Tensor.exponential_, stats.expon), (torch.Tensor.cauchy_, stats.cauchy):
         drawn = ours(lambda: [fill(torch.empty(2)) for _ in range(2000)])  # noqa: B023

@@ -7,7 +7,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import gpugauss
 import gpugauss.torch as gt
-from tests.helpers import refused
+from tests.helpers import python, refused
 
 TRACERS = {
     "torch.jit.trace": torch.jit.trace,
@@ -19,6 +19,9 @@ DRAWS = {
     "into a strided one": lambda rng, x: rng.standard_normal(out=torch.empty(6)[::2]),
     "in place": lambda rng, x: rng.normal(x, 1, out=x),
     "from a parameter": lambda rng, x: torch.from_numpy(rng.normal(x)),
+    "a NumPy result": lambda rng, x: torch.from_numpy(rng.standard_normal(3)),
+    "a number": lambda rng, x: rng.normal(),
+    "a lazy array": lambda rng, x: rng.lazy_normal(size=3)[0],
     "by name": lambda rng, x: gt.randn(3, generator=rng),
 }
 
@@ -30,6 +33,42 @@ def test_a_tracer_would_replay_an_empty_tensor_or_a_constant(tracer, draw):
     rng = gpugauss.default_rng(1, device="cpu")
     with refused(rng, RuntimeError, f"{tracer}.* cannot record"):
         TRACERS[tracer](lambda x: x + DRAWS[draw](rng, x), torch.ones(3))
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_export_and_vmap_would_repeat_a_draw(draw):
+    class Noisy(torch.nn.Module):
+        def forward(self, x):
+            return x + DRAWS[draw](rng, torch.ones(3))
+
+    rng = gpugauss.default_rng(1, device="cpu")
+    with refused(rng, (RuntimeError, ValueError), r"export cannot record|it is fake"):
+        torch.export.export(Noisy(), (torch.ones(3),))
+    with refused(rng, RuntimeError, "each element the same noise"):
+        torch.vmap(Noisy(), randomness="different")(torch.ones(2, 3))
+
+
+@pytest.mark.slow
+def test_a_generator_draws_whatever_state_pytorch_is_in():
+    code = """
+        import importlib, threading, numpy as np, gpugauss
+        rng = gpugauss.default_rng(1, device="cpu")
+        def draw():
+            rng.normal([1, 2]), rng.standard_normal(out=np.empty(4)[::2]), rng.normal()
+        draw()
+        for name in "torch", "torch._dynamo":
+            (thread := threading.Thread(target=importlib.import_module, args=(name,))).start()
+            while thread.is_alive():
+                draw()
+                thread.join(0.01)
+        import torch
+        del torch._guards.CompileContext, torch._C._is_tracing
+        from gpugauss._util import tensors
+        tensors._private_query.cache_clear(), tensors._tracer_queries.cache_clear()
+        draw()
+        print("drawn")
+    """
+    assert python(code) == "drawn"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import sys
 
+from gpugauss._util.libraries import loaded
+
 OUTSIDE = "it would run on a stream outside the graph, once and not on each replay"
 
 
@@ -12,7 +14,7 @@ class CaptureError(RuntimeError):
 
 def torch_is_capturing() -> bool:
     """Ask PyTorch, because under torch.cuda.graph CuPy's current stream reports no capture."""
-    torch = sys.modules.get("torch")
+    torch = loaded("torch")
     return (
         torch is not None
         and torch.cuda.is_initialized()

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from gpugauss._backends.cuda import driver
+from gpugauss._util.libraries import loaded
 
 
 @functools.cache
@@ -23,7 +24,7 @@ def _jax_has_several_gpus() -> bool:
 
 
 def _torch_on_cuda() -> Any:
-    torch = sys.modules.get("torch")
+    torch = loaded("torch")
     return torch if torch and torch.cuda.is_initialized() else None
 
 
