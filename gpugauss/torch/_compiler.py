@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from gpugauss.torch import _kernels, _ops, _originals, _private, _scope
-from gpugauss.torch._levels import OFF
+from gpugauss.torch._levels import NORMAL, OFF
 from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
 
 _TAG = re.compile(r"\[gpugauss [^]]*\]")
@@ -104,7 +104,13 @@ def _on_functional(
 ) -> Any:
     generator, given, named = split_generator(arguments, options)
     is_wrapped = any(hasattr(kind, "__tensor_flatten__") for kind in types)  # as a DTensor is
-    if generator or is_wrapped or not is_ours(sampler, _device(arguments, options), mode):
+    is_overridden = not is_wrapped and is_ours(sampler, _device(arguments, options), mode)
+    if is_overridden and generator and sampler.level == NORMAL:
+        raise RuntimeError(
+            "a graph cannot hold an overridden sampler with a generator, and would get PyTorch's"
+            " values; pass no generator, or draw outside the exported function"
+        )
+    if generator or not is_overridden:
         return mode.__torch_dispatch__(operator, types, arguments, options)
     with mode:
         return sampler.function(_draw, *given, **named)

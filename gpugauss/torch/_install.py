@@ -85,5 +85,5 @@ def enable(level: int) -> None:
 
 
 # Checkpoints and processes that are made before the first override need these too.
-_repeats.watch_states()
+_repeats.watch_checkpoints()
 _workers.hand_on(enable)

@@ -132,12 +132,14 @@ def _from_default(index: int) -> bytes:
     return key
 
 
-def _from_own(generator: torch.Generator) -> bytes:
+def _from_own(generator: torch.Generator, is_sampler: bool) -> bytes:
     """Return the next key of a user's generator, which a checkpoint does not rewind."""
     take = from_cpu if generator.device == CPU else _from_gpu
     if not _repeats.is_watched():
         return take(generator)
-    key: bytes | None = _repeats.recall(name := (generator.device, generator.initial_seed()))
+    # A selective checkpoint can save a sampler's result and skip it, so those are kept apart.
+    name = generator.device, generator.initial_seed(), is_sampler
+    key: bytes | None = _repeats.recall(name)
     # A generator that is back at the same place was seeded again, and must move as it did.
     if key is None or key == take(generator.clone_state()):
         key = take(generator)
@@ -164,10 +166,12 @@ def is_default(generator: torch.Generator) -> bool:
     return generator._cdata in [each._cdata for each in defaults]
 
 
-def source(generator: torch.Generator | None = None, index: int = -1) -> Key:
+def source(
+    generator: torch.Generator | None = None, index: int = -1, is_sampler: bool = False
+) -> Key:
     """Return a function that takes the next key, for the device with this `cuda_index`."""
     if generator is not None:
         if not is_default(generator):
-            return functools.partial(_from_own, generator)
+            return functools.partial(_from_own, generator, is_sampler)
         index = -1 if generator.device == CPU else generator.device.index
     return from_cpu if index < 0 else functools.partial(_from_default, index)

@@ -34,6 +34,7 @@ assert_async = find("torch:_assert_async")
 # Repeating a draw in a backward pass.
 backward_id = find("torch._C:_current_graph_task_id")
 is_forward_ad_enabled = find("torch._C:_is_fwd_grad_enabled")
+CheckpointFrame = find("torch.utils.checkpoint:_CheckpointFrame")
 FunctionContext = find("torch.autograd.function:BackwardCFunction")
 find("torch.autograd.function:BackwardCFunction.apply")
 

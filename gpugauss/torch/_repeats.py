@@ -3,7 +3,8 @@
 The forward pass hands two kinds of object to the backward pass, and each carries what is needed:
 
 - A checkpoint saves PyTorch's generator states, and restores them to recompute. Each saved state
-  has a `_Mark`: the override's level, and a bookmark for the draws that followed.
+  has a `_Mark`: the override's level, and a bookmark for the draws that followed. So does a
+  checkpoint that is not reentrant, since it may save no state.
 - Code that keeps a seed is an `autograd.Function`. Its context has the levels of the draws that its
   `forward` made.
 """
@@ -123,13 +124,45 @@ def recall(name: Hashable, is_needed: bool = True) -> Any:
     return value
 
 
+def _new_mark() -> _Mark:
+    place = _private.backward_id(), _thread.repeat
+    return _Mark(overrides().level(), _thread.tape.bookmark(), _sees_samplers, *place)
+
+
+def _repeat_from(mark: _Mark) -> _Repeat:
+    reader = Reader(mark.bookmark)
+    return _Repeat(_private.backward_id(), Overrides(mark.level), reader, mark.has_levels)
+
+
+@_private.never_compiled
+def _within(repeat: _Repeat, function: Callable[..., Any], /, *given: Any, **options: Any) -> Any:
+    outer = _thread.repeat
+    try:
+        _thread.repeat = repeat
+        return function(*given, **options)
+    finally:
+        _thread.repeat = outer
+
+
+def _carrying(original: Callable[..., None]) -> Callable[..., None]:
+    @_private.never_compiled
+    def start_checkpoint(frame: Any, recompute: Any, *given: Any, **options: Any) -> None:
+        mark = _new_mark()
+
+        def again(*inputs: Any, **keywords: Any) -> Any:
+            return _within(_repeat_from(mark), recompute, *inputs, **keywords)
+
+        original(frame, again, *given, **options)
+
+    return start_checkpoint
+
+
 def _marking(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     @_private.never_compiled
     def get_rng_state(*arguments: Any, **options: Any) -> Any:
-        state, bookmark = original(*arguments, **options), _thread.tape.bookmark()
-        place = _private.backward_id(), _thread.repeat
-        _marks[state] = _Mark(overrides().level(), bookmark, _sees_samplers, *place)
+        state = original(*arguments, **options)
+        _marks[state] = _new_mark()
         return state
 
     return get_rng_state
@@ -147,15 +180,15 @@ def _restoring(original: Callable[..., Any]) -> Callable[..., Any]:
         elif backward == mark.backward:  # as at the end of `fork_rng`
             _thread.repeat = mark.repeat
         elif not (mark.is_reused and _current()):
-            reader = Reader(mark.bookmark)
-            _thread.repeat = _Repeat(backward, Overrides(mark.level), reader, mark.has_levels)
+            _thread.repeat = _repeat_from(mark)
         return result
 
     return set_rng_state
 
 
-def watch_states() -> None:
-    """Wrap the functions that save and restore the default generators."""
+def watch_checkpoints() -> None:
+    """Wrap the start of a checkpoint, and the functions that save and restore generators."""
+    _private.CheckpointFrame.__init__ = _carrying(_private.CheckpointFrame.__init__)
     for modules in (torch, torch.random), (torch.cuda, torch.cuda.random):
         wrappers = _marking(modules[0].get_rng_state), _restoring(modules[0].set_rng_state)
         for module in modules:
@@ -172,7 +205,9 @@ def watch_states() -> None:
 def _start_function(context: Any) -> None:
     if _private.is_forward_ad_enabled():  # Otherwise it is within another Function's `forward`.
         _thread.function_levels = set()
-    context._gpugauss_levels = _thread.function_levels
+    # torch.func puts a Function of its own around the user's, and only that one's `backward` runs.
+    is_around = _private.is_transformed()
+    context._gpugauss_levels = {overrides().level()} if is_around else _thread.function_levels
 
 
 def _as_in_forward(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -182,12 +217,9 @@ def _as_in_forward(original: Callable[..., Any]) -> Callable[..., Any]:
         # Only a context from before the first override has no levels.
         if not (levels := getattr(context, "_gpugauss_levels", {OFF})):
             return original(context, *gradients)
-        outer, backward = _thread.repeat, _private.backward_id()
-        try:
-            _thread.repeat = _Repeat(backward, Overrides(min(levels)), is_ambiguous=len(levels) > 1)
-            return original(context, *gradients)
-        finally:
-            _thread.repeat = outer
+        as_then = Overrides(min(levels))
+        repeat = _Repeat(_private.backward_id(), as_then, is_ambiguous=len(levels) > 1)
+        return _within(repeat, original, context, *gradients)
 
     return apply
 

@@ -47,4 +47,4 @@ def key(generator: torch.Generator | None, tensor: Any, needed: int) -> _keys.Ke
     if level() < needed:
         return None
     _keys.refuse_capture(index := _keys.cuda_index(tensor), _IN_A_GRAPH)
-    return _keys.source(generator, index)
+    return _keys.source(generator, index, is_sampler=True)

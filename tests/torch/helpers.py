@@ -1,6 +1,7 @@
 """What the tests share. `keyed` defines a key with no code of gpugauss.torch or of PyTorch."""
 
 import numpy as np
+import pytest
 import torch
 
 import gpugauss
@@ -18,6 +19,11 @@ def keyed(seed, call=0):
     rng = gpugauss.default_rng(device="cpu")
     rng.state |= {"state": hex(k1 << 64 | k0), "increment": hex(k3 << 64 | k2 | 1)}
     return rng
+
+
+def jit():
+    """Return torch.jit, or skip the rest of the test: PyTorch 2.16 cannot script or trace."""
+    return torch.jit if hasattr(torch.jit, "trace") else pytest.skip("needs torch.jit.trace")
 
 
 def seeded(seed):

@@ -17,7 +17,7 @@ import gpugauss.torch as gt
 from gpugauss.torch._levels import IN_FORCE
 from tests.helpers import python
 from tests.torch import calls
-from tests.torch.helpers import keyed, seeded
+from tests.torch.helpers import jit, keyed, seeded
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -118,7 +118,7 @@ def test_an_exported_program_draws_anew():
     torch.manual_seed(0)
     torch.testing.assert_close(results, (Noisy()(x), Noisy()(x)))
     with pytest.raises(RuntimeError, match=r"jit\.trace cannot record"):
-        torch.jit.trace(Noisy(), x)
+        jit().trace(Noisy(), x)
 
 
 def every_sampler(x, left_out):
@@ -318,6 +318,14 @@ def test_an_exported_sampler_follows_the_override_that_it_runs_under(strict):
     for module, context in itertools.product(modules, (gt.override, contextlib.nullcontext)):
         with context():
             torch.testing.assert_close(results(module, x), results(function, x))
+
+
+def test_an_exported_override_with_a_generator_is_not_dropped():
+    function = gt.override()(lambda x: x + torch.randn(3, generator=generator))
+    generator = seeded(1)
+    program = torch.export.export(Wrapped(function), (torch.ones(3),))
+    with pytest.raises(RuntimeError, match="overridden sampler with a generator"):
+        program.run_decompositions()
 
 
 def test_vmap_of_an_exported_program_is_refused():

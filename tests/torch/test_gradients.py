@@ -97,6 +97,9 @@ MODELS = {
     "reseeded": Reseeded.apply,
     "reversed": lambda x: Reversed.apply(x, lambda state: state),
     "reversed with copies": lambda x: Reversed.apply(x, torch.clone),
+    "a checkpoint that saves no state": lambda x: checkpoint(
+        lambda x: Reseeded.forward(None, x), x, use_reentrant=False, preserve_rng_state=False
+    ),
     "remade in a checkpoint": checkpointed(lambda x: noisy(Remade.apply(noisy(x))), True),
     **{f"checkpoint {r}": checkpointed(noisy, r) for r in (False, True)},
     **{f"partly {r}": checkpointed(partly, r) for r in (False, True)},
@@ -351,6 +354,34 @@ def test_a_long_run_that_draws_in_backward_never_raises(short_memory):
         x.register_hook(lambda _: torch.randn(9, generator=seeded(1000 + step)))  # noqa: B023
         y.sum().backward()
         assert_equal(x.grad, torch.randn(9, generator=seeded(1000 + step)))
+
+
+def test_a_function_under_torch_func():
+    class Functional(torch.autograd.Function):
+        forward = staticmethod(lambda x: Remade.forward(None, x))
+        setup_context = staticmethod(lambda *_: None)
+        backward = staticmethod(Remade.backward)
+
+    for during_forward, during_backward in itertools.product(CONTEXTS.values(), repeat=2):
+        with during_forward():
+            y, pull_back = torch.func.vjp(Functional.apply, torch.ones(9))
+        with during_backward():
+            assert_equal(pull_back(torch.ones(9))[0], y)
+
+
+def test_a_selective_checkpoint_that_saves_a_samplers_result():
+    def function(x):
+        return x * torch.randn(9, generator=generator) * gt.randn(9, generator=generator)
+
+    def contexts():
+        saved = [torch.ops.aten.randn.generator]
+        return torch.utils.checkpoint.create_selective_checkpoint_contexts(saved)
+
+    def model(x):
+        return checkpoint(function, x, use_reentrant=False, context_fn=contexts)
+
+    generator = seeded(1)
+    assert_right(*forward(model, gt.override))
 
 
 def test_many_passes_with_one_seed():

@@ -11,7 +11,7 @@ from torch.nn.init import trunc_normal_
 import gpugauss.torch as gt
 from gpugauss.torch._levels import IN_FORCE, OFF
 from tests.helpers import python
-from tests.torch.helpers import assert_equal, keyed, seeded
+from tests.torch.helpers import assert_equal, jit, keyed, seeded
 
 ONES = torch.ones(2, 3)
 
@@ -186,9 +186,9 @@ def test_trunc_normal_works_wherever_pytorchs_does():
     with gt.override():
         rows = torch.vmap(scaled, randomness="same")(x)
         assert_equal(rows[0], rows[1])
-        for run in torch.func.functionalize(scaled), torch.jit.trace(scaled, x, check_trace=False):
-            assert run(x).all()
+        assert torch.func.functionalize(scaled)(x).all()
         assert torch.nn.init.trunc_normal_(x, a=1.5, b=1.5).tolist() == [1.5, 1.5]
+        assert jit().trace(scaled, x, check_trace=False)(x).all()
 
 
 def test_normal_draws_in_the_dtype_of_out():
@@ -287,8 +287,8 @@ def test_a_tangent_does_not_pass_through_a_draw():
 @pytest.mark.parametrize(
     "convert",
     [
-        torch.jit.script,
-        lambda function: torch.jit.trace(function, ONES, check_trace=False),
+        lambda function: jit().script(function),
+        lambda function: jit().trace(function, ONES, check_trace=False),
         lambda function: make_fx(function)(ONES),
         lambda function: make_fx(function, pre_dispatch=True)(ONES),
     ],

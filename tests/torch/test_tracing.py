@@ -8,9 +8,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import gpugauss
 import gpugauss.torch as gt
 from tests.helpers import python, refused
+from tests.torch.helpers import jit
 
 TRACERS = {
-    "torch.jit.trace": torch.jit.trace,
+    "torch.jit.trace": lambda function, x: jit().trace(function, x),
     "make_fx": lambda function, x: make_fx(function)(x),
     "make_fx and": lambda function, x: make_fx(function, pre_dispatch=True)(x),
 }
