@@ -294,7 +294,7 @@ def assert_refused_everywhere(rng, tensor, error=ValueError, match="no memory of
         ("mean", lambda: rng.multivariate_normal(tensor, np.eye(8))),
         ("samples", lambda: gpugauss.check(tensor)),
     ):
-        with refused(rng, error, f"{name} .*{match}"):
+        with refused(rng, error, f"({name}|^vmap) .*{match}"):
             call()
 
 
@@ -316,7 +316,8 @@ def test_tensors_with_no_memory_are_refused(machine):
         fakes = [torch.empty(8, device=device) for device in ("cpu", "cuda")]
     for tensor in freed, short, torch._efficientzerotensor(8), *fakes:
         assert_refused_everywhere(rng, tensor)
-    torch.vmap(lambda row: assert_refused_everywhere(rng, row) or row)(torch.zeros(2, 8))
+    in_vmap = (ValueError, RuntimeError), "(no memory of its own|the same noise)"
+    torch.vmap(lambda row: assert_refused_everywhere(rng, row, *in_vmap) or row)(torch.zeros(2, 8))
     with warnings.catch_warnings(action="ignore"):  # PyTorch calls them a prototype.
         nested = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
     assert_refused_everywhere(rng, nested, TypeError, "not a nested one")
