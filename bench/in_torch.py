@@ -1,5 +1,6 @@
 """gpugauss.torch, beside PyTorch's own samplers."""
 
+import contextlib
 import functools
 import multiprocessing
 import timeit
@@ -67,18 +68,18 @@ def _serve(requests: Any) -> None:
 
 
 def _best_seconds(call: Callable[[], object], size: int) -> float:
-    calls = max(200_000 // size, 1)
+    calls = min(max(200_000 // size, 1), 5000)
     return min(timeit.repeat(call, number=calls, repeat=3)) / calls
 
 
 def _share_of_pytorchs_time(
-    peer: Any, torch: Any, gt: Any, name: str, size: int, rounds: int
+    peer: Any, torch: Any, context: Callable[[], Any], name: str, size: int, rounds: int
 ) -> float:
     call, ours, theirs = _samplers(torch, size)[name], [], []
     for _ in range(rounds):
         peer.send((name, size))
         theirs.append(peer.recv())
-        with gt.override():
+        with context():
             ours.append(_best_seconds(call, size))
     return float(min(ours) / min(theirs))
 
@@ -88,13 +89,21 @@ def _overridden(setup: Setup, torch: Any, gt: Any) -> Iterator[Limit]:
     peer, its_end = context.Pipe()
     context.Process(target=_serve, args=(its_end,), daemon=True).start()
     its_end.close()
-    share = functools.partial(_share_of_pytorchs_time, peer, torch, gt)
+    share = functools.partial(_share_of_pytorchs_time, peer, torch)
+    rounds = 1 if setup.shrink else 9
     for name in _samplers(torch, 1):
         for full in 10**4, 10**6:
-            size, rounds = setup.size(full), 1 if setup.shrink else 9
+            size = setup.size(full)
             most = AT_A_MILLION.get(name, 1) if full == 10**6 else 1
-            measure = functools.partial(share, name, size, rounds)
+            measure = functools.partial(share, gt.override, name, size, rounds)
             yield Limit(f"override(): {name}, {size:,}", "cpu", measure, most, "× PyTorch's time")
+
+    def afterwards() -> float:
+        with gt.override():
+            pass
+        return share(contextlib.nullcontext, "rand", 1, rounds)
+
+    yield Limit("after override(): rand, 1", "cpu", afterwards, 3, "× PyTorch's time")
     peer.send(None)
 
 
