@@ -3,10 +3,9 @@
 The factor is D R^(1/2): the standard deviations times the symmetric square root of the correlation
 matrix. It is unique even for singular matrices, and rescaling one variable affects no other.
 
-A Gaussian-process posterior is a difference of much larger numbers. One of its variances can be
-pure rounding error, which makes its correlations meaningless. Such a matrix is validated and
-factored without converting it to correlations. Every limit here is relative, so that multiplying a
-matrix by a number does not change whether it is accepted.
+A computed matrix, such as a Gaussian-process posterior, may be invalid because of rounding. It is
+accepted if raising each variance by its slack would make it valid, and its asymmetry is as small.
+The slack is relative, so multiplying a matrix by a number does not change whether it is accepted.
 """
 
 import functools
@@ -17,15 +16,9 @@ import numpy as np
 
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray
 
-# The largest errors that count as rounding, as fractions of a variance.
-_FLOAT64_LIMIT = 1e-8  # in float64, with little cancellation
-_NARROW_LIMIT = 1e-5  # in float32 and narrower types, with little cancellation
-_OVERALL_LIMIT = 1e-3  # in any type, however much cancellation there was
-_CORRELATION_LIMIT = 5e-3  # the largest such error in a correlation, in float32 and narrower types
-# Limits on the correlation matrix's lowest eigenvalue. A correlation of 1.01 gives -0.01.
-_SWAMPED = -0.025  # Below this, the error may be larger than some of the variances.
-_CONTRADICTED = -0.05  # Below this, correlations within [-1, 1] contradict each other.
-_SIMILAR = 30  # Errors within this factor of each other are taken to have one cause.
+_FLOAT64_LIMIT = 1e-8  # the error in a float64 correlation up to which it is used as it is
+# A variance's slack is a part of itself, plus a part of the largest variance.
+_OWN_PART, _OWN_PART_IN_FLOAT64, _PART_OF_LARGEST = 5e-3, 1e-3, 1e-11
 
 
 class Defect(NamedTuple):
@@ -38,7 +31,7 @@ class Defect(NamedTuple):
 
 
 class Factored(NamedTuple):
-    factors: HostArray  # A matrix with a defect has the factor of the nearest valid one.
+    factors: HostArray  # A matrix with a defect has the factor of a valid one near it.
     defects: tuple[Defect, ...] = ()
 
 
@@ -87,82 +80,50 @@ def asymmetry(matrix: HostArray, name: str) -> str:
     return f"asymmetric: {name}[{i}, {j}] is {matrix[i, j]} and {name}[{j}, {i}] is {matrix[j, i]}"
 
 
-def _reason(cov: HostArray, eps: float, lowest: float) -> str:
+def _reason(cov: HostArray, eps: float, lowest: float, worst: int) -> str:
     if (negative := np.diag(cov) < 0).any():
         i = negative.argmax()
         return f"indefinite: the variance cov[{i}, {i}] is {cov[i, i]}"
     if not is_symmetric(cov[None], eps):
         return asymmetry(cov, "cov")
-    if cov[np.diag(cov) == 0].any():
-        return "indefinite: a variable with no variance has a covariance"
-    return f"indefinite: its correlation matrix has the eigenvalue {lowest:.3g}"
+    if (stray := (np.diag(cov) == 0) & cov.any(axis=1)).any():
+        return f"indefinite: variable {stray.argmax()} has a covariance but no variance"
+    return (
+        f"indefinite: its correlation matrix has the eigenvalue {lowest:.3g}, in which variable"
+        f" {worst} has the largest part"
+    )
 
 
-def _is_rounding(cov: HostArray, values: HostArray, lowest: float, eps: float) -> bool:
-    """Return whether rounding explains why a matrix is invalid.
+def _clipped_root(matrix: HostArray) -> tuple[HostArray, float, int]:
+    """Return the symmetric square root of the nearest valid matrix.
 
-    `cov` is scaled to entries of at most 1, and `values` are its eigenvalues. `lowest` is the
-    lowest eigenvalue of its correlation matrix.
-
-    An error that is small beside the largest variance may still be large for variables in smaller
-    units. So it is accepted only if the matrix also shows signs of cancellation at that size.
+    Also return the distance to it, and the variable with the most weight in the lowest eigenvector.
     """
-    variances, skews = np.diag(cov), abs(cov - cov.T) / 2
-    distance, largest = max(-values[0], skews.max()), variances.max()
-    if largest <= 0 or distance > _OVERALL_LIMIT * largest:
-        return False
-    deviations, correlation = _correlations(cov)
-    is_float64 = eps < _FLOAT64_LIMIT
-    # Rounding scatters eigenvalues to both sides of 0. So do several wrong entries in small units,
-    # but those leave the variables with large variances valid.
-    similar = values[(distance / _SIMILAR <= abs(values)) & (values <= 3 * distance)]
-    is_scattered = np.count_nonzero(similar < 0) > 1 and similar[-1] > 0
-    is_large = variances >= distance / _CORRELATION_LIMIT
-    among = cov[np.ix_(is_large, is_large)]
-    error = max(-np.linalg.eigvalsh(among + among.T)[0], abs(among - among.T).max()) / 2
-    if is_scattered and error >= distance / _SIMILAR:
-        return True
-    # Rounding does not explain correlations that are each possible but contradict each other.
-    is_plausible = variances.min() > 0 and abs(correlation).max() <= 1 + _tolerance(eps)
-    if is_plausible and lowest < _CONTRADICTED and skews.max() < distance / _SIMILAR:
-        return False
-    is_tiny = distance <= (_FLOAT64_LIMIT if is_float64 else _NARROW_LIMIT) * largest
-    if is_tiny and (is_scattered or -variances.min() >= distance / _SIMILAR):
-        return True
-    limit = _OVERALL_LIMIT / 100 if is_float64 else _CORRELATION_LIMIT
-    # Cancellation errors all have a similar size, so they also appear between large variances.
-    harmless = limit * np.outer(deviations, deviations)
-    has_similar_asymmetry = np.any((distance / _SIMILAR <= skews) & (skews <= harmless))
-    # In a posterior, the row of an observed variable holds nothing but cancellation error.
-    row_maximum = abs(cov).max(axis=1)
-    is_only_error = (row_maximum <= _SIMILAR * distance) & (cov[variances.argmax()] != 0)
-    is_only_error &= row_maximum <= _SIMILAR**2 * variances
-    is_only_error |= (variances <= 0) & (cov - np.diag(variances)).any(axis=1)
-    if (is_only_error.any() or has_similar_asymmetry) and (
-        not is_float64 or distance <= _FLOAT64_LIMIT * largest
-    ):
-        return True
-    # In low precision, that error also exceeds the variance of a variable near an observed one.
-    if (
-        not is_float64
-        and lowest < _SWAMPED
-        and eps / _SIMILAR <= distance / largest <= _NARROW_LIMIT
-    ):
-        return True
-    error = max(-lowest, abs(correlation - correlation.T).max() / 2)
-    return bool(error <= limit and not is_only_error.any() and variances.min() >= 0)
-
-
-def _nearest(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Defect]:
-    """Return the symmetric square root of the nearest valid matrix, and the defect."""
-    unit = float(abs(cov).max())
-    scaled = cov / unit
-    values, vectors = np.linalg.eigh((scaled + scaled.T) / 2)
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    distance = float(max(-values[0], abs(matrix - matrix.T).max() / 2))
     root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    return root, distance, int(abs(vectors[:, 0]).argmax())
+
+
+def _repaired(cov: HostArray, index: int, eps: float, lowest: float) -> tuple[HostArray, Defect]:
+    """Return the factor of a valid matrix near an invalid one, and the defect."""
+    unit = float(abs(cov).max())
+    scaled, is_rounding = cov / unit, False
+    root, distance, worst = _clipped_root(scaled)
+    # A variance is a matrix's largest entry, unless the matrix is far from valid.
+    if (variances := np.diag(scaled)).max() > 0.5:
+        part = _OWN_PART_IN_FLOAT64 if eps < _FLOAT64_LIMIT else _OWN_PART
+        slack = part * variances.clip(0) + _PART_OF_LARGEST * variances.max()
+        steps = np.sqrt(slack)[:, None]
+        root_in_slacks, slacks, worst = _clipped_root(scaled / steps / steps.T)
+        is_rounding = slacks <= 1
+        # The nearest matrix may move a large variable's error onto a small variance.
+        if is_rounding and np.any((root**2).sum(axis=1) - variances > slack):
+            root = steps * root_in_slacks
     # A distance below the eigenvalues' own rounding error cannot be measured.
-    distance = float(max(-values[0], abs(scaled - scaled.T).max() / 2, epsilon(FLOAT64))) * unit
-    is_rounding = _is_rounding(scaled, values, lowest, eps)
-    return root * math.sqrt(unit), Defect(index, _reason(cov, eps, lowest), distance, is_rounding)
+    distance = max(distance, epsilon(FLOAT64)) * unit
+    reason = _reason(cov, eps, lowest, worst)
+    return root * math.sqrt(unit), Defect(index, reason, distance, is_rounding)
 
 
 def factored(stack: HostArray, eps: float) -> Factored:
@@ -187,6 +148,6 @@ def factored(stack: HostArray, eps: float) -> Factored:
     factors *= deviations[..., None]
     defects = []
     for index in (~is_valid).nonzero()[0].tolist():
-        factors[index], defect = _nearest(stack[index], index, eps, lowest[index])
+        factors[index], defect = _repaired(stack[index], index, eps, lowest[index])
         defects.append(defect)
     return Factored(factors, tuple(defects))

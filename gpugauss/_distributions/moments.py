@@ -137,7 +137,8 @@ def _first_error(
         if not (defect.is_rounding if tol is None else defect.distance <= tol):
             return (
                 f"{name_of(defect.number)} is {defect.reason}. It is {defect.distance:.2g} from a"
-                " symmetric positive-semidefinite matrix; if that is rounding, give a larger tol"
+                " symmetric positive-semidefinite matrix. If that is rounding, as it can be in a"
+                f" posterior with almost no noise, pass tol={1.1 * defect.distance:.2g}"
             )
     return None
 

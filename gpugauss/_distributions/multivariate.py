@@ -143,13 +143,15 @@ class MultivariateDraws(Draws):
             raises `ValueError`. The other two use the nearest valid matrix, and "warn" also gives a
             `RuntimeWarning`.
         tol : float, optional
-            The largest distance from a valid matrix that counts as rounding error. By default it is
-            chosen from the matrix's dtype and variances.
+            The largest distance from a valid matrix that counts as rounding error. By default, a
+            matrix is accepted if it becomes valid when each variance is raised by 0.5% of itself
+            (0.1% in float64), plus 1e-11 of the largest.
         method : {None, "cholesky", "eigh", "svd"}, optional
             How the covariance is factored. All give the same distribution, but different values.
             The default is the standard deviations times the symmetric square root of the
             correlation matrix. "cholesky" is the fastest to compute. "eigh" and "svd" both give the
-            principal components, largest first, which is the best choice for a `Sobol` sequence.
+            principal components, largest first, which are the most accurate with a `Sobol`
+            sequence, but can jump when `cov` changes slightly.
         precision : array_like of shape (..., d, d), optional
             The inverse of the covariance matrix. It must be positive definite.
         factor : array_like of shape (..., d, k), optional

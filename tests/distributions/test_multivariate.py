@@ -1,6 +1,7 @@
 """The multivariate normal."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -155,10 +156,10 @@ def test_the_factor_is_kept_until_the_covariance_changes(machine, monkeypatch):
         ([0, 0], [[1, 0.5], [0.4, 1]], r"asymmetric: cov\[0, 1\] is 0.5 and cov\[1, 0\] is 0.4"),
         ([0, 0], [[1e-20, 5e-21], [0, 1e-20]], "asymmetric"),
         ([0, 0], [[1, 2], [2, 1]], "indefinite: .* eigenvalue -1"),
-        ([0, 0], [[1e-20, 2], [2, 1e20]], "indefinite"),
+        ([0, 0], [[1e-4, 2], [2, 1e4]], "indefinite: .* variable 0 .* posterior"),
         ([0, 0], [[1e-300, 1e300], [1e300, 1e-300]], "indefinite"),
         ([0, 0], [[1, 0], [0, -1e-7]], r"indefinite: the variance cov\[1, 1\]"),
-        ([0, 0], [[0, 1e-3], [1e-3, 1]], "indefinite: a variable with no variance"),
+        ([0, 0], [[0, 1e-3], [1e-3, 1]], "indefinite: variable 0 has a covariance but no variance"),
         ([0, 0], [[1, 0], [0, np.inf]], "cov is not finite"),
         ([0, np.nan], np.eye(2), "mean is not finite"),
         ([0, 0], np.eye(3), r"cov must have shape \(2, 2\)"),
@@ -189,8 +190,7 @@ def posterior(seen, asked, dtype="float64", jitter=0, variance=1):
         ([[1, 1e-17], [1e-17, 0]], 1e-16),
         (posterior([0, 1, 2], np.linspace(0, 2, 5)), 1e-15),
         (posterior(np.linspace(0, 5, 10), np.linspace(0, 5, 50), jitter=1e-10), 1e-11),
-        (posterior([0, 1, 2], np.linspace(0, 2, 5), "float32"), 1e-6),
-        (posterior([0, 1, 2, 3], np.linspace(0, 3, 61), "float32"), 1e-6),
+        (posterior([0, 1, 2, 3], np.linspace(0, 3, 61), "float32", 1e-3), 1e-6),
     ],
 )
 def test_covariances_that_only_rounding_spoils(machine, cov, error):
@@ -211,15 +211,44 @@ def is_accepted(cov, method=None):
     return True
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("variance", [1e-12, 1, 25, 1e4, 1e12])
 @pytest.mark.parametrize("method", [None, "cholesky", "eigh"])
-def test_a_posterior_is_sampled_in_any_units(dtype, variance, method):
+def test_a_posterior_is_sampled_in_any_units(variance, method):
     source = np.random.default_rng(1)
     for seen, asked in itertools.product((3, 5), (7, 20, 61)):
         for points in np.linspace(0, seen - 1, asked), source.uniform(0, seen - 1, asked):
-            assert is_accepted(posterior(range(seen), points, dtype, 1e-6, variance), method)
-            assert is_accepted(posterior(range(seen), points, dtype) * variance, method)
+            assert is_accepted(posterior(range(seen), points, "float64", 1e-6, variance), method)
+            assert is_accepted(posterior(range(seen), points) * variance, method)
+            assert is_accepted(posterior(range(seen), points, "float32", 1e-3, variance), method)
+
+
+def test_a_posterior_that_is_mostly_rounding_is_sampled_with_the_tol_in_its_error(machine):
+    cov = posterior(range(4), np.linspace(0, 3, 61), "float32")
+    with pytest.raises(ValueError, match=r"cov\[\d+, \d+\].*posterior") as caught:
+        machine.rng(1).multivariate_normal(np.zeros(61), cov)
+    tol = float(re.search(r"tol=(\S+)", str(caught.value))[1])
+    assert tol < 1e-5
+    z = reference_normals(1, 61)
+    assert_within(
+        machine.rng(1).multivariate_normal(np.zeros(61), cov, tol=tol), factored(cov)[0] @ z, 1e-13
+    )
+
+
+@pytest.mark.parametrize(("dtype", "part"), [("float32", 5e-3), ("float64", 1e-3)])
+def test_the_slack_decides_and_bounds_the_repair(dtype, part):
+    source, verdicts = np.random.default_rng(3), []
+    for size, error, _ in itertools.product((3, 8), part * np.geomspace(0.01, 10, 10), range(10)):
+        root, noise = source.normal(size=(size, 2)), source.normal(size=(size, size))
+        units = 10 ** source.uniform(-3, 3, size)
+        cov = ((root @ root.T + error * (noise + noise.T)) * np.outer(units, units)).astype(dtype)
+        variances = np.diag(cov).astype(float)
+        slack = part * variances.clip(0) + 1e-11 * variances.max()
+        raised = (cov + np.diag(slack)) / np.outer(units, units)
+        verdicts.append(is_accepted(cov))
+        assert verdicts[-1] == (np.linalg.eigvalsh(raised)[0] >= 0)
+        if verdicts[-1]:
+            assert (abs((factored(cov)[0] ** 2).sum(axis=1) - variances) <= slack).all()
+    assert 40 < sum(verdicts) < 160
 
 
 def test_no_verdict_depends_on_the_units():
@@ -235,7 +264,7 @@ def test_no_verdict_depends_on_the_units():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("method", [None, "cholesky", "eigh"])
 @pytest.mark.parametrize(
-    "deviations", [(1, 1), (5, 5), (1e-6, 1e-6), (1, 10), (0.01, 1e4), (1, 1, 100), (1,) * 50]
+    "deviations", [(1, 1), (5, 5), (1e-6, 1e-6), (1, 10), (0.1, 1e3), (1, 1, 100), (1,) * 50]
 )
 def test_a_correlation_above_one_is_refused_in_any_units(dtype, method, deviations):
     correlation = 0.3 + 0.7 * np.eye(len(deviations))
@@ -270,13 +299,13 @@ def test_contradictory_correlations_are_refused_beside_a_large_variance(dtype, d
     assert not is_accepted(np.diag([1e4, 1, 1, -1, -1]).astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("dtype", "noise"), [("float32", 1e-3), ("float64", 1e-6)])
 @pytest.mark.parametrize("variance", [1, 25])
-def test_posteriors_at_scattered_points_are_sampled(dtype, variance):
+def test_posteriors_at_scattered_points_are_sampled(dtype, noise, variance):
     source = np.random.default_rng(1)
     for seen, asked, _ in itertools.product((8, 20), (6, 12, 50), range(20)):
         points = source.uniform(0, seen, asked)
-        assert is_accepted(posterior(range(seen), points, dtype, 1e-6, variance))
+        assert is_accepted(posterior(range(seen), points, dtype, noise, variance))
 
 
 @pytest.mark.parametrize("size", [3, 70])
@@ -304,8 +333,12 @@ def coarse_and_indefinite():
     [
         *(scale * np.array([[1, 2], [2, 1]]) for scale in (1e-300, 1e-20, 1e-9, 1, 1e20)),
         *(np.array([[1, 2], [2, 1]], "float32") * scale for scale in (1e-20, 1e-6)),
-        *(linalg.block_diag([[1, 2], [2, 1]], 1e12).astype(dtype) for dtype in ("f8", "f4")),
+        *(linalg.block_diag([[1, 2], [2, 1]], 1e10).astype(dtype) for dtype in ("f8", "f4")),
         coarse_and_indefinite(),
+        np.array([[0.01, 0.2, 0.3], [0.2, 1, 3], [0.3, 3, 100]], "float32"),
+        np.array([[1e6, 0, 0], [0, 1, 1.5], [0, 1.5, 1]], "float32"),
+        np.array([[1e10, 0, 0], [0, -4, 3], [0, 3, 4]]),
+        np.diag([1e9, 1, -1]),
     ],
 )
 def test_faults_that_rounding_does_not_explain(machine, cov):
@@ -331,7 +364,7 @@ def test_check_valid_and_tol(machine):
     assert_within(draw("ignore"), nearest, 1e-14)
     assert_within(draw("raise", 1.1), nearest, 1e-14)
     for options, match in (
-        (("raise", 0.9), "larger tol"),
+        (("raise", 0.9), "pass tol=1.1"),
         (("no",), "check_valid"),
         (("warn", -1), "tol"),
     ):
