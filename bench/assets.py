@@ -76,7 +76,8 @@ def _error_over_qmcpys(steps: int) -> float:
     qmcpy, times = library("qmcpy"), _times(steps)
     whole, ours, theirs = np.kron(COV, np.minimum.outer(times, times)), [], []
     for seed, sobol in enumerate(gpugauss.Sobol(5 * steps, 1, device="cpu").spawn(REPEATS)):
-        ours.append(_price(sobol.brownian_paths(times, POINTS, cov=COV, construction="pca"), times))
+        w = sobol.brownian_paths(times, POINTS, cov=COV, construction="pca", method="eigh")
+        ours.append(_price(w, times))
         measure = qmcpy.Gaussian(qmcpy.DigitalNetB2(5 * steps, seed=seed), covariance=whole)
         theirs.append(_price(measure.gen_samples(POINTS).reshape(-1, 5, steps), times))
     return float(np.std(ours) / np.std(theirs))
@@ -104,7 +105,9 @@ def cases(setup: Setup) -> Iterator[Race | Limit]:
     construction: Any
     for steps in 12, 64:
         sobol = gpugauss.Sobol(5 * steps, 1, device="cpu")
-        draw = functools.partial(sobol.brownian_paths, _times(steps), points, cov=COV)
+        draw = functools.partial(
+            sobol.brownian_paths, _times(steps), points, cov=COV, method="eigh"
+        )
         for dtype in "float32", "float64":
             for construction in "bridge", "pca":
                 fair = ways if construction == "bridge" else ways[:2]

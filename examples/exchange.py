@@ -21,7 +21,7 @@ REPEATS = 32
 
 def price(sobol: gpugauss.Sobol, paths: int, correlation: float) -> float:
     cov = np.outer(VOLATILITIES, VOLATILITIES) * [[1, correlation], [correlation, 1]]
-    w = sobol.brownian_paths(TIMES, cov=cov, out=np.empty((paths, 2, len(TIMES))))
+    w = sobol.brownian_paths(TIMES, cov=cov, method="eigh", out=np.empty((paths, 2, len(TIMES))))
     drifts = RATE - VOLATILITIES**2 / 2
     prices = SPOTS[:, None] * np.exp(drifts[:, None] * TIMES + w)
     payoffs = np.maximum(prices[:, 0, -1] - prices[:, 1, -1], 0)

@@ -20,7 +20,7 @@ REPEATS = 16
 
 def price(sobol: gpugauss.Sobol, paths: int, correlation: float) -> float:
     cov = [[1, correlation], [correlation, 1]]
-    w = sobol.brownian_paths(TIMES, cov=cov, out=np.empty((paths, 2, len(TIMES))))
+    w = sobol.brownian_paths(TIMES, cov=cov, method="eigh", out=np.empty((paths, 2, len(TIMES))))
     log_price, variance, dt = np.full(paths, math.log(SPOT)), np.full(paths, VARIANCE), TIMES[1]
     # Euler steps, in which a variance below zero counts as zero
     for dw_price, dw_variance in np.diff(w).T:

@@ -124,7 +124,7 @@ MethodName: TypeAlias = Literal["box-muller", "inverse-cdf", "clt"]
 """The `method` argument of `standard_normal`, `normal` and `lazy_normal`."""
 
 Factorization: TypeAlias = Literal["cholesky", "eigh", "svd"]
-"""The `method` argument of `multivariate_normal`."""
+"""The `method` argument of `multivariate_normal` and `brownian_paths`."""
 
 Construction: TypeAlias = Literal["bridge", "pca"]
 """The `construction` argument of `brownian_paths`."""

@@ -23,12 +23,21 @@ from gpugauss._util.docstrings import documented
 from gpugauss._util.dtypes import FLOAT64, Dtype, HostArray, Shape
 from gpugauss._util.mirrored import MirroredArray
 from gpugauss.reference import _bridge, _paths
-from gpugauss.typing import Array, Construction, Out, Parameter, RealDtype, SharedArray, Size
+from gpugauss.typing import (
+    Array,
+    Construction,
+    Factorization,
+    Out,
+    Parameter,
+    RealDtype,
+    SharedArray,
+    Size,
+)
 
 MAX_VALUES = 1 << 21  # in one path, over all its motions
 MAX_COMPONENTS = 1024  # of motions, and of times for "pca". At this size, PCA takes a second.
 _BRIDGE_BYTES = 8 + 12 + 24 + 32  # per time: the time, its indices, its weights and its Knot
-_CONSTRUCTIONS = typing.get_args(Construction)
+_CONSTRUCTIONS, _FACTORIZATIONS = typing.get_args(Construction), typing.get_args(Factorization)
 
 
 @dataclass(eq=False)
@@ -72,33 +81,44 @@ def _check_times(times: HostArray) -> None:
 
 
 def _new_schedule(
-    dtype: Dtype, construction: str, times: HostArray, cov: HostArray | None = None
+    dtype: Dtype,
+    construction: str,
+    method: str | None,
+    times: HostArray,
+    cov: HostArray | None = None,
 ) -> Schedule:
     _check_times(times)
     duration, mixing, working = float(times[-1]), None, dtypes.working(dtype)
     if cov is None:
         require_fits_dtype(duration, dtype)
     else:
-        mixing, faults = moments.Request("cov", "eigh", FLOAT64).factored(cov)
+        request = moments.Request("cov", method, FLOAT64)
+        mixing, faults = request.factored(cov)
         if faults and not faults[0].is_rounding:
             raise ValueError(f"cov is {faults[0].reason}")
+        if faults and method is None:  # The root of a repaired matrix is another kind of factor.
+            mixing = request.factored(mixing @ mixing.T)[0]
         variance = max(float(np.diag(cov).max()), 0)
         require_fits_dtype(duration, working)
         if not 10 * math.sqrt(variance) * math.sqrt(duration) <= dtypes.largest(dtype):
             raise ValueError(f"cov is too large for {dtype} over a time of {duration:g}")
         if not 10 * math.sqrt(variance) <= dtypes.largest(working):
             raise ValueError(f"cov is too large for {working}")
-    return Schedule(_paths.Plan.of(times, mixing, construction, working))
+    return Schedule(_paths.Plan.of(times, mixing, construction, working, method in ("eigh", "svd")))
 
 
-def _schedule(dtype: Dtype, times: HostArray, cov: HostArray | None, construction: str) -> Schedule:
-    kind, arrays = (dtype, construction, cov is None), (times,) if cov is None else (times, cov)
+def _schedule(
+    dtype: Dtype, times: HostArray, cov: HostArray | None, construction: str, method: str | None
+) -> Schedule:
+    kind = dtype, construction, method, cov is None
+    arrays = (times,) if cov is None else (times, cov)
     if found := KEPT.find(kind, arrays):
         return found
     motions = 0 if cov is None else len(cov)
     each_time = 8 * (len(times) + 1) if construction == "pca" else _BRIDGE_BYTES
     size = (each_time + 4 * motions) * len(times) + 16 * motions**2
-    return KEPT.add(kind, arrays, functools.partial(_new_schedule, dtype, construction), size)
+    make = functools.partial(_new_schedule, dtype, construction, method)
+    return KEPT.add(kind, arrays, make, size)
 
 
 def require_fits_dtype(duration: float, dtype: Dtype) -> None:
@@ -137,10 +157,12 @@ class PathDraws(Draws):
     @overload
     def brownian_paths(self, times: Parameter, size: Size | None = None, *,
                        cov: Parameter | None = None, construction: Construction = ...,
+                       method: Factorization | None = None,
                        dtype: RealDtype = None, out: None = None) -> Array: ...
     @overload
     def brownian_paths(self, times: Parameter, size: Size | None = None, *,
                        cov: Parameter | None = None, construction: Construction = ...,
+                       method: Factorization | None = None,
                        dtype: RealDtype = None, out: Out) -> Out: ...
     # fmt: on
     @dynamo.untraced
@@ -151,6 +173,7 @@ class PathDraws(Draws):
         *,
         cov: Parameter | None = None,
         construction: Construction = "bridge",
+        method: Factorization | None = None,
         dtype: RealDtype = None,
         out: SharedArray | None = None,
     ) -> Any:
@@ -175,6 +198,11 @@ class PathDraws(Draws):
             default, draws the last time first and then bisects. "pca" uses principal components. It
             is slower but often more accurate with Sobol points, and allows at most 1,024 times
             after 0.
+        method : {"cholesky", "eigh", "svd"}, optional
+            How `cov` is factored, as in `multivariate_normal`. With the default, a small change in
+            `cov` makes a small change in each path, as finite differences need. "eigh" and "svd"
+            use principal components. They are often more accurate with Sobol points, but the paths
+            can jump when `cov` or `times` changes.
         {real_dtype}
         {out}
 
@@ -210,6 +238,8 @@ class PathDraws(Draws):
         (1024, 2, 4)
         """
         require_choice(construction, "construction", _CONSTRUCTIONS)
+        if method is not None:
+            require_choice(method, "method", _FACTORIZATIONS)
         grid = self._drawer.on_host(times, "times", max_size=MAX_VALUES)
         if grid.ndim != 1 or not grid.size:
             raise ValueError(
@@ -237,5 +267,5 @@ class PathDraws(Draws):
             if math.prod(shape) > MAX_VALUES:
                 raise ValueError(f"a path of shape {shape} is past the limit of 2^21 values")
         self._require_normals(normals, counted, size, out, len(shape))
-        given, options = (grid, matrix, construction), (normals, self._vector_method, shape)
+        given, options = (grid, matrix, construction, method), (normals, self._vector_method, shape)
         return self._drawer.draw_any(paths, given, size, dtype, out, options)

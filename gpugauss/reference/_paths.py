@@ -17,14 +17,20 @@ class Plan(NamedTuple):
     """How a path is made from its normals. The matrices are in the working precision."""
 
     in_time: _bridge.Bridge | HostArray  # or a factor with a row for each time, 0 included
-    mixing: HostArray | None  # the principal components of the motions' covariance, if it has one
+    mixing: HostArray | None  # a factor of the motions' covariance, if it has one
     order: HostArray | None  # the normal for each component in time and each of `mixing`
     starts_at_zero: bool
 
     @classmethod
     def of(
-        cls, times: HostArray, mixing: HostArray | None, construction: str, working: Dtype
+        cls,
+        times: HostArray,
+        mixing: HostArray | None,
+        construction: str,
+        working: Dtype,
+        is_ranked: bool,
     ) -> "Plan":
+        """If `is_ranked`, the first normals get the most variance, so their order can jump."""
         starts_at_zero = bool(times[0] == 0)
         later = times[int(starts_at_zero) :]
         in_time: _bridge.Bridge | HostArray
@@ -35,8 +41,8 @@ class Plan(NamedTuple):
             in_time = _bridge.Bridge.of(later, working)
         if mixing is None:
             return cls(in_time, None, None, starts_at_zero)
-        if len(mixing) == 1:  # One motion takes its normals as it does with no covariance.
-            order = np.arange(len(later), dtype=np.uint32)[:, None]
+        if len(mixing) == 1 or not is_ranked:  # One motion takes its normals as it does alone.
+            order = np.arange(len(later) * len(mixing), dtype=np.uint32).reshape(len(later), -1)
         elif isinstance(in_time, _bridge.Bridge):
             order = _by_variance(_lengths(mixing), in_time.deviations(later))
         else:

@@ -37,8 +37,8 @@ EXAMPLES = {
     "shifted": [((method,), None) for method in METHODS],
     "multivariate": [_moments(3, 2), _moments(2, 3), _moments(17, 17)],
     "paths": [
-        ((5, "box-muller", (5,)), (np.array([0.1, 0.2, 0.5, 0.6, 1]), None, "bridge")),
-        ((4, "box-muller", (2, 3)), (np.array([0, 0.2, 1]), 0.3 + np.eye(2) / 2, "pca")),
+        ((5, "box-muller", (5,)), (np.array([0.1, 0.2, 0.5, 0.6, 1]), None, "bridge", None)),
+        ((4, "box-muller", (2, 3)), (np.array([0, 0.2, 1]), 0.3 + np.eye(2) / 2, "pca", "eigh")),
     ],
 }
 

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import linalg
 
 import gpugauss
 from gpugauss._backends import second_pass
@@ -88,11 +89,15 @@ def components(precision):
     return vectors / np.sqrt(values) * np.sign(vectors[pivots, range(len(values))])
 
 
-def several_by_definition(z, times, cov, construction):
+def several_by_definition(z, times, cov, construction, method):
     in_time = by_definition(np.eye(len(times)), times).T
     if construction == "pca":
         differences = np.diff(np.eye(len(times)), axis=0, prepend=0)
         in_time = components(differences.T / np.diff(times, prepend=0) @ differences)
+    if method is None:
+        deviations = np.sqrt(np.diag(cov))[:, None]
+        root = deviations * linalg.sqrtm(cov / deviations / deviations.T)
+        return root @ z.reshape(len(z), len(times), -1).mT @ in_time.T
     factor = np.kron(components(np.linalg.inv(cov)), in_time)
     return z @ factor[:, np.argsort(-np.linalg.norm(factor, axis=0))].T
 
@@ -109,15 +114,55 @@ def some_times(count):
 @pytest.mark.parametrize(("motions", "count"), [(2, 1), (3, 7), (5, 16), (20, 9), (2, 41)])
 @pytest.mark.parametrize("construction", CONSTRUCTIONS)
 @pytest.mark.parametrize("dtype", BOUND)
-def test_several_motions_follow_the_definition(machine, motions, count, construction, dtype):
+@pytest.mark.parametrize("method", [None, "eigh"])
+def test_several_motions_follow_the_definition(
+    machine, motions, count, construction, dtype, method
+):
     times, cov, d = some_times(count), some_cov(motions), motions * count
     sobol = functools.partial(gpugauss.Sobol, d, device=machine.device)
     for make, size in (machine.rng, (19, d)), (sobol, 19):
         z = host(make(1).standard_normal(size, dtype)).astype(float)
-        expected = several_by_definition(z, times, cov, construction).reshape(19, motions, count)
-        w = make(1).brownian_paths(times, 19, cov=cov, construction=construction, dtype=dtype)
+        expected = several_by_definition(z, times, cov, construction, method)
+        options = {"cov": cov, "construction": construction, "method": method, "dtype": dtype}
+        w = make(1).brownian_paths(times, 19, **options)
         assert w.dtype == dtype
-        assert_within(w, expected, max(BOUND[dtype], 1e-11))
+        assert_within(w, expected.reshape(w.shape), max(BOUND[dtype], 1e-11))
+
+
+@pytest.mark.parametrize("construction", CONSTRUCTIONS)
+@pytest.mark.parametrize(
+    "cov",
+    [np.eye(3), np.diag([1, 2, 4]), 0.5 + 0.5 * np.eye(3), np.outer([1, 2, 5], [1.0, 2, 5])],
+    ids=["tied", "ranks tied", "equal correlations", "singular"],
+)
+def test_the_default_factors_are_continuous(machine, construction, cov):
+    def paths_of(rng, cov, method):
+        return rng.brownian_paths([1, 2], 64, cov=cov, construction=construction, method=method)
+
+    def largest_move(draw, make, method):
+        noises = 1e-9 * np.random.default_rng(1).normal(size=(4, 3, 3))
+        moved = [host(draw(make(), cov + noise + noise.T, method)) for noise in noises]
+        return abs(np.array(moved) - host(draw(make(), cov, method))).max()
+
+    def vectors_of(rng, cov, method):
+        return rng.multivariate_normal(np.zeros(3), cov, 64, method=method)
+
+    def sobol(d):
+        return functools.partial(gpugauss.Sobol, d, 1, device=machine.device)
+
+    for make in functools.partial(machine.rng, 1), sobol(6):
+        assert largest_move(paths_of, make, None) < 0.01
+    if np.linalg.det(cov) > 0.1:
+        assert largest_move(vectors_of, sobol(3), None) < 1e-6
+
+
+def test_only_principal_components_jump(machine):
+    def jump(method):
+        covs = [[[1, rho], [rho, 1]] for rho in (-1e-6, 1e-6)]
+        low, high = (machine.rng(1).brownian_paths([1, 2], 99, cov=c, method=method) for c in covs)
+        return float(abs(high - low).max())
+
+    assert jump(None) < 1e-5 and jump("cholesky") < 1e-4 and jump("eigh") > 1
 
 
 @pytest.mark.parametrize(
@@ -128,7 +173,8 @@ def test_long_paths_equal_the_reference(machine, motions, count, construction):
     times, cov = np.append(0, some_times(count)), some_cov(motions)
     distribution = paths.paths("f8", motions * count, "box-muller", (motions, count + 1))
     z = host(machine.rng(1).standard_normal((3, motions * count)))
-    expected = distribution.transform.reference(z, distribution.prepare(times, cov, construction))
+    schedule = distribution.prepare(times, cov, construction, None)
+    expected = distribution.transform.reference(z, schedule)
     rng = machine.rng(1)
     w = [host(rng.brownian_paths(times, n, cov=cov, construction=construction)) for n in (1, 2)]
     assert_within(np.concatenate(w), expected, 1e-13)
@@ -140,7 +186,7 @@ def whole_factor(times, cov, construction):
     """Return the matrix that takes a path's normals to its values."""
     d = len(cov) * len(times)
     distribution = paths.paths("f8", d, "box-muller", (len(cov), len(times)))
-    schedule = distribution.prepare(np.asarray(times, float), np.asarray(cov), construction)
+    schedule = distribution.prepare(np.asarray(times, float), np.asarray(cov), construction, "eigh")
     return distribution.transform.reference(np.eye(d), schedule).reshape(d, d).T
 
 
@@ -292,6 +338,7 @@ def test_a_plan_is_no_larger_than_it_is_counted(cuda, monkeypatch, construction,
         (range(2**20), {"cov": COV}, ValueError, "past the limit of 2\\^21 values"),
         ([1], {"cov": np.broadcast_to(1, (1025, 1025))}, ValueError, "cov has more than 1,048,576"),
         ([1], {"construction": "PCA"}, ValueError, "must be 'bridge' or 'pca', not 'PCA'"),
+        ([1], {"cov": COV, "method": "pca"}, ValueError, "method must be 'cholesky'"),
         ([1], {"cov": 0.04}, ValueError, "cov must be one k × k matrix"),
         ([1], {"cov": [0.2, 0.3]}, ValueError, "cov must be one k × k matrix"),
         ([1], {"cov": [COV, COV]}, ValueError, "cov must be one k × k matrix"),
