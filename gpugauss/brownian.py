@@ -29,6 +29,8 @@ _NOT_CAPTURABLE = "every replay would evaluate the Brownian motion at the same t
 _LEVELS_IN_VERSION_1, _VERSION_WITH_LEVELS = 24, 2
 
 _MIN_CACHED_TERMS = 6  # A shorter sum is as fast to recompute as to store and load.
+# A step of 2^9 straight cells lacks at most 2^-10 of its variance.
+_LEVELS_IN_A_STEP = 9
 _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -59,23 +61,26 @@ def _rounding_margin(time: object, t0: float, t1: float) -> float:
 
 
 def _levels(resolution: Time | None, duration: float) -> int:
-    """Return how often the interval must be halved to get cells no longer than `resolution`."""
+    """Return how often the interval must be halved for steps of `resolution` to be right."""
     if resolution is None:
         return _motion.DEFAULT_LEVELS
     if (length := _time(resolution, "resolution")) <= 0:
         raise ValueError(f"resolution must be positive, not {length}")
-    if length > duration * (1 + 1e-6):
+    halvings = math.log2(duration) - math.log2(length)
+    # The margin keeps a rounded duration / 2**n from asking for one level more.
+    levels = math.ceil(halvings - 1e-6) + _LEVELS_IN_A_STEP
+    # A motion with very few levels has a resolution above its interval, and can be made again.
+    is_exact = isinstance(resolution, float) and abs(halvings + _LEVELS_IN_A_STEP - levels) < 1e-6
+    if halvings < -1e-6 and not (is_exact and levels >= 0):
         raise ValueError(
             f"resolution is a length of time, and must be at most the interval's {duration:g},"
-            f" not {length:g}; for n levels, pass (t1 - t0) / 2**n"
+            f" not {length:g}; for n equal steps, pass (t1 - t0) / n"
         )
-    # The margin keeps a rounded duration / 2**n from asking for n + 1 levels.
-    levels = max(math.ceil(math.log2(duration) - math.log2(length) - 1e-6), 0)
     if levels > _motion.MAX_LEVELS:
-        finest = math.ldexp(duration, -_motion.MAX_LEVELS)
+        most = _motion.MAX_LEVELS - _LEVELS_IN_A_STEP
         raise ValueError(
-            f"resolution must be at least 2^-{_motion.MAX_LEVELS} of the interval, which is"
-            f" {finest:g}, not {length:g}"
+            f"resolution must be at least 2^-{most} of the interval, which is"
+            f" {math.ldexp(duration, -most):g}, not {length:g}"
         )
     return levels
 
@@ -160,7 +165,7 @@ class BrownianMotion:
 
     @property
     def resolution(self) -> float:
-        """The length of the shortest time steps. Within each, the motion is a straight line.
+        """The shortest time step whose variance is right to 0.1%.
 
         It is `t1 - t0`, halved until it is no longer than the resolution that was asked for.
 
@@ -169,7 +174,7 @@ class BrownianMotion:
         >>> gpugauss.default_rng(1).brownian_motion(0, 1, resolution=0.1).resolution
         0.0625
         """
-        return math.ldexp(self._t1 - self._t0, -self._levels)
+        return math.ldexp(self._t1 - self._t0, _LEVELS_IN_A_STEP - self._levels)
 
     def __repr__(self) -> str:
         kind = f"shape={self.shape}, dtype={self.dtype}, device={self.device!r}"
@@ -348,10 +353,9 @@ class MotionDraws(Draws):
             one. A `BatchGenerator` adds a first axis, and row `i` depends only on `seeds[i]`.
         {real_dtype}
         resolution : float, optional
-            A length of time. The interval is halved until its steps are no longer than this, and
-            the motion is a straight line within each step. The default is 2^-40 of the interval,
-            and the minimum is 2^-52 of it. A coarser resolution is faster, but an increment over
-            `k` steps lacks about `1 / (3 * k)` of its variance.
+            The shortest time step whose variance must be right to 0.1%, such as a solver's `dt`.
+            The default is 2^-31 of the interval, and the minimum is 2^-43 of it. A coarser
+            resolution is faster, but shorter steps then lack more of their variance.
 
         Returns
         -------

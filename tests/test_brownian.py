@@ -3,6 +3,7 @@
 import concurrent.futures
 import functools
 import itertools
+import math
 import pickle
 from fractions import Fraction
 
@@ -44,7 +45,10 @@ from tests.helpers import (
         (lambda g: g.brownian_motion(0, 1, resolution=-1), ValueError, "must be positive"),
         (lambda g: g.brownian_motion(0, 1, resolution=np.nan), ValueError, "must be finite"),
         (lambda g: g.brownian_motion(0, 1, resolution="1"), TypeError, "resolution must be one"),
-        (lambda g: g.brownian_motion(0, 4, resolution=2**-51), ValueError, r"at least 2\^-52"),
+        (lambda g: g.brownian_motion(0, 4, resolution=2**-42), ValueError, r"at least 2\^-43"),
+        (lambda g: g.brownian_motion(0, 1, resolution=32), ValueError, "is a length of time"),
+        (lambda g: g.brownian_motion(0, 1, resolution=252.0), ValueError, "is a length of time"),
+        (lambda g: g.brownian_motion(0, 1, resolution=1024.0), ValueError, "is a length of time"),
     ],
 )
 def test_refusals(machine, call, error, match):
@@ -93,11 +97,13 @@ def by_bisection(streams, time, levels, dtype, count=9):
 
 
 @pytest.mark.parametrize("dtype", BOUND)
-@pytest.mark.parametrize(("resolution", "levels"), [(None, 40), (4 / 2**52, 52), (0.6, 3), (4, 0)])
+@pytest.mark.parametrize(
+    ("resolution", "levels"), [(None, 40), (4 / 2**43, 52), (0.6, 12), (256.0, 3), (2048.0, 0)]
+)
 def test_a_motion_follows_the_definition(machine, dtype, resolution, levels):
     motion = machine.rng(3).brownian_motion(1, 5, 9, dtype=dtype, resolution=resolution)
     exact = functools.partial(by_bisection, machine.rng(3).streams(), levels=levels, dtype=dtype)
-    assert motion.resolution == 4 / 2**levels
+    assert motion.resolution == 4 * 512 / 2**levels
     for time in 1, 5, 3, 1.1, 4.999999:
         assert_within(motion(time), exact(time).astype(float), 10 * BOUND[dtype])
     # In float32 the error shrinks with the step, even across the widest cells' ends.
@@ -107,7 +113,7 @@ def test_a_motion_follows_the_definition(machine, dtype, resolution, levels):
             assert_within(motion(s, s + step), (exact(s + step) - exact(s)).astype(float), bound)
 
 
-@pytest.mark.parametrize("span", [1, 1e-6])  # The shortest step is then 330 times the resolution.
+@pytest.mark.parametrize("span", [1, 1e-6])
 def test_a_motion_is_brownian_off_the_dyadic_grid(machine, span):
     def judged(resolution):
         motion = machine.rng(4).brownian_motion(-1, 2.3, 8000, resolution=resolution)
@@ -116,7 +122,7 @@ def test_a_motion_is_brownian_off_the_dyadic_grid(machine, span):
         return is_brownian(w, span * UNEVEN)
 
     assert all(judged(None).values())
-    coarse = judged(0.06 * span)
+    coarse = judged(512 * 3.3 / 2 ** math.ceil(math.log2(3.3 / (0.06 * span))))
     assert not coarse["law"] and not coarse["independence"]
 
 
@@ -139,7 +145,9 @@ def test_a_billionth_of_the_interval_keeps_its_variance(monkeypatch, dtype, t0, 
     starts = [t0, (t0 + t1) / 2 - 4e-4, t1 - 1e-3, *np.random.default_rng(1).uniform(t0, t1, 200)]
     for s in starts:
         assert variance(s, s + 1e-3) == pytest.approx(1e-3, rel=1e-3)
-        assert variance(s, s + 1e-3, (t1 - t0) / 2**24) < 0.2e-3
+        assert variance(s, s + 1e-3, (t1 - t0) / 2**15) < 0.2e-3
+        for step in (t1 - t0) / 2**30, 1e-3:
+            assert variance(s, s + step, step) == pytest.approx(step, rel=1e-3)
 
 
 @pytest.mark.parametrize("dtype", BOUND)
@@ -150,7 +158,7 @@ def test_short_steps_have_their_variance(machine, dtype):
         z = np.array([host(motion(*step)) for step in itertools.pairwise(times)]) / 1e-3**0.5
         return abs(z.var() - 1) < 3.3 * (2 / z.size) ** 0.5
 
-    assert is_right(None) and not is_right(1e-3)
+    assert is_right(None) and is_right(1e-3) and not is_right(0.512)
 
 
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
@@ -264,7 +272,7 @@ def test_any_order_and_a_pickle_give_the_same_bits(machine, dtype):
     assert not host(motion(0)).any() and not host(motion(0.4, 0.4)).any()
 
 
-@pytest.mark.parametrize(("resolution", "is_read"), [(2**-24, True), (None, False), (0.1, False)])
+@pytest.mark.parametrize(("resolution", "is_read"), [(2**-15, True), (None, False), (0.1, False)])
 def test_a_reader_of_version_1_opens_only_24_levels(resolution, is_read):
     """Release 0.2.0 assumes 24 levels, and asks for an upgrade if the version is not 1."""
     motion = gpugauss.default_rng(1).brownian_motion(0, 1, resolution=resolution)

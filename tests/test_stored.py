@@ -81,12 +81,12 @@ def test_seeds_for_the_last_sobol_point_and_a_path(machine):
 def test_brownian_motions(machine):
     for motion in (
         unpickled("motion"),
-        machine.rng(SEED).brownian_motion(-1, 2, 2, resolution=3 / 2**24),
+        machine.rng(SEED).brownian_motion(-1, 2, 2, resolution=3 / 2**15),
     ):
         assert_within(motion(0.3), np.array([-0.6662922793028129, 0.2800081118608381]), 1e-13)
         assert_within(motion(0.3, 1.9), np.array([0.7695992745635913, 1.3709090292379928]), 1e-13)
     batch = gpugauss.BatchGenerator([1, 2], device=machine.device)
-    from_seeds = batch.brownian_motion(0, 1, 1, dtype="float32", resolution=2**-24)
+    from_seeds = batch.brownian_motion(0, 1, 1, dtype="float32", resolution=2**-15)
     for motion in unpickled("batch-motion"), from_seeds:
         assert_within(motion(0.3), np.array([[0.3221888], [-2.0112224]]), 3e-5)
 
@@ -94,7 +94,7 @@ def test_brownian_motions(machine):
 def test_a_float32_motion_of_release_0_2(machine):
     """That release wrote the file, and gave these values on the compiled CPU path."""
     stored = unpickled("float32-motion")
-    options = {"dtype": "float32", "resolution": (500 - 0.3) / 2**24}
+    options = {"dtype": "float32", "resolution": (500 - 0.3) / 2**15}
     for motion in stored, machine.rng(SEED).brownian_motion(0.3, 500, 2, **options):
         assert motion.resolution == options["resolution"]
         assert_within(motion(123.4), np.array([16.70006752, -0.69575554]), 1e-4)
@@ -103,7 +103,7 @@ def test_a_float32_motion_of_release_0_2(machine):
 
 
 def test_a_motion_with_40_levels(machine):
-    assert unpickled("motion").resolution == 3 / 2**24
+    assert unpickled("motion").resolution == 3 / 2**15
     restored = pickle.loads((STORED / "v2-motion.pickle").read_bytes())
     for motion in restored, machine.rng(SEED).brownian_motion(-1, 2, 2):
         assert_within(motion(0.3), np.array([-0.6661617834420144, 0.27996010601251525]), 1e-13)
