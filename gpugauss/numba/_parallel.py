@@ -12,6 +12,7 @@ from typing import Any
 from numba import types
 from numba.core import event, ir, rewrites
 from numba.core.errors import TypingError
+from numba.core.typed_passes import NativeParforLowering
 from numba.parfors.parfor import Parfor
 
 from gpugauss._backends.cpu.compiled.source import owners
@@ -22,6 +23,7 @@ _SHARED = (
     "index the streams inside the loop, as in `rng = streams[i]`. With parallel=True, "
     "np.array([... for ...]) is a parallel loop too"
 )
+_LOWERING = NativeParforLowering.name()  # If Numba drops this pass, the import fails.
 _PARTS = "static_getitem", "getattr", "exhaust_iter"
 
 # An extension can see the function being compiled only in a rewrite pass, which runs before Numba
@@ -38,7 +40,7 @@ class _KeepState(rewrites.Rewrite):  # type: ignore[misc]
 
 class _BeforeLowering(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        is_lowering = started.data["name"].startswith("native_parfor_lowering")
+        is_lowering = started.data["name"].startswith(_LOWERING)
         if is_lowering and (state := _compiling.pop(started.data["qualname"], None)):
             for block in state.func_ir.blocks.values():
                 for loop in block.find_insts(Parfor):  # Loops inside these run on one thread.

@@ -5,15 +5,15 @@ that has a sampler is guarded on the override's level, so it is recompiled if th
 """
 
 import functools
+import os
 import re
 import sys
 import weakref
-import zlib
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from gpugauss._util import sources
 from gpugauss.torch import _kernels, _ops, _originals, _private, _scope
 from gpugauss.torch._levels import NORMAL, OFF
 from gpugauss.torch._samplers import SAMPLERS, Sampler, split_generator
@@ -37,9 +37,9 @@ def trace(mode: Any = None) -> _Trace:
 
 
 @functools.cache
-def _checksum() -> int:
+def _checksum() -> str:
     """Hash this package, so that cached graphs are invalidated when its code changes."""
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+    return sources.digest("gpugauss.torch") or os.urandom(8).hex()
 
 
 def _guard(level: int) -> None:
@@ -55,7 +55,7 @@ def _guard(level: int) -> None:
     source = _private.find(_private.GLOBAL_STATE)()
     _private.find(_private.INSTALL_GUARD)(source.make_guard(build))
     config = torch.compiler.config
-    tag = f"[gpugauss {_checksum():x} level {level}]" if level else ""
+    tag = f"[gpugauss {_checksum()} level {level}]" if level else ""
     config.cache_key_tag = _TAG.sub("", config.cache_key_tag) + tag
 
 

@@ -35,6 +35,10 @@ class Direct(Protocol):
         """Implement `Writer.write`."""
 
 
+class CompilerError(RuntimeError):
+    """Numba is installed, but fails to compile this package's code."""
+
+
 class Engine(abc.ABC):
     name: str
     block_bytes: int  # roughly the peak size of a block's temporaries

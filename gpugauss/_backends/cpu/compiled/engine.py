@@ -17,6 +17,7 @@ from gpugauss._backends.cpu.compiled.recipes import recipe
 from gpugauss._backends.cpu.engine import Engine, Filler
 from gpugauss._backends.job import Job
 from gpugauss._distributions.base import Distribution
+from gpugauss._sequence import methods
 from gpugauss._sequence.methods import Method
 from gpugauss._sequence.pcg import PcgState
 from gpugauss._util.dtypes import FLOAT16, FLOAT64, HostArray
@@ -97,6 +98,10 @@ class CompiledEngine(Engine):
     name, block_bytes = "numba", 900 << 10
     direct = staticmethod(_direct)
     add_terms = staticmethod(motion.add_terms)
+
+    def __init__(self) -> None:
+        # A broken Numba must show now: NumPy cannot take over once compiled values were given.
+        _plain(methods.for_normals("box-muller", FLOAT64, None))
 
     def block_words(self, distribution: Distribution) -> int:
         method = distribution.method

@@ -13,13 +13,15 @@ import importlib.util
 import os
 import platform
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugauss._util import forks
+from gpugauss._backends.cpu.engine import CompilerError
+from gpugauss._util import forks, sources
 
 FROM_C, FROM_PYTHON = "gpugauss_from_c", "gpugauss_from_python"  # the symbols of an object file
 PYTHON_FUNCTIONS = (  # the C API functions that FROM_PYTHON calls
@@ -34,13 +36,23 @@ PYTHON_FUNCTIONS = (  # the C API functions that FROM_PYTHON calls
 )
 LONG_TYPE = "gpugauss_long_type"
 _METH_FASTCALL = 0x80
-_SOURCE = f"{__package__}.source."
-_PACKAGE = Path(__file__).parents[3]
+_SOURCE = f"{__package__}.source"
+_CONFIG_FILE = Path(".numba_config.yaml")  # Numba looks for it in the working folder.
+_TARGET_SETTINGS = {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"}
 
 # Compiled code holds constants from all over the package, so any change to it makes a new version.
-_SOURCES = b"".join(map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py"))))
-VERSION = hashlib.sha256(_SOURCES).hexdigest()[:16]
-del _SOURCES
+VERSION = sources.digest("gpugauss") or os.urandom(8).hex()
+
+
+class Target(NamedTuple):
+    """The CPU that code is compiled for, in LLVM's words."""
+
+    processor: str
+    features: str
+
+    def with_avx(self) -> "Target":
+        """Numba turns AVX off by itself on a few old processors."""
+        return self._replace(features=self.features.replace("-avx", "+avx"))
 
 
 class Function(NamedTuple):
@@ -87,29 +99,53 @@ def target_machine(processor: str = "", features: str = "") -> Any:
     return target.create_target_machine(processor, features, 3, codemodel="jitdefault", jit=True)
 
 
+@contextlib.contextmanager
+def _using_numba() -> Iterator[Any]:
+    """Yield the module `machine`. ImportError means no Numba, and CompilerError a broken one."""
+    with forks.importing("numba"):
+        importlib.import_module(_SOURCE)
+        try:
+            yield importlib.import_module(f"{_SOURCE}.machine")
+        except Exception as error:
+            raise CompilerError(
+                f"gpugauss cannot compile with this Numba ({type(error).__name__}: {error});"
+                " upgrade gpugauss, or set GPUGAUSS_CPU=numpy"
+            ) from error
+
+
+@functools.cache
+def _target() -> Target:
+    """Return what Numba compiles for. It is asked only if something may have changed that."""
+    if "numba" in sys.modules or _TARGET_SETTINGS & os.environ.keys() or _CONFIG_FILE.is_file():
+        with _using_numba() as machine:
+            return Target(*machine.TARGET)
+    return Target(_llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten())
+
+
 @functools.cache
 def _build_key() -> str:
     """Return a cache key for everything that affects whether Numba works and what it generates."""
     if not (numba := importlib.util.find_spec("numba")) or not numba.origin:
         raise ModuleNotFoundError("No module named 'numba'")
     installed = Path(numba.origin).stat().st_mtime_ns, _llvm().llvm_version_info, np.__version__
-    processor = _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    return repr((VERSION, sys.version, installed, processor, settings))
+    config = _CONFIG_FILE.is_file() and _CONFIG_FILE.read_bytes()
+    return repr((VERSION, sys.version, installed, _target(), settings, config))
 
 
 @functools.cache
 def converts_float16() -> bool:
-    """Return whether the CPU has float16 conversion instructions.
+    """Return whether the target has float16 conversion instructions.
 
     Without them, LLVM would call a library function that may be missing.
     """
-    is_chosen = {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"} & os.environ.keys()
-    features = _llvm().get_host_cpu_features()
-    return platform.machine() in ("aarch64", "arm64") or (features.get("f16c") and not is_chosen)
+    features = set(_target().features.split(","))
+    return platform.machine() in ("aarch64", "arm64") or {"+avx", "+f16c"} <= features
 
 
 def _folders() -> Iterator[Path]:
+    if not sources.digest("gpugauss"):  # No key would identify the code.
+        return
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "gpugauss")
     yield Path(__file__).parent / "__pycache__"
@@ -121,29 +157,32 @@ def _checksum(name: str, code: bytes) -> bytes:
     return hashlib.sha256(name.encode() + code).digest()
 
 
-def _read(name: str) -> bytes | None:
-    """Return cached code if its checksum matches.
+def _is_trusted(status: os.stat_result) -> bool:
+    """Return whether only this user or root can have written a file."""
+    if sys.platform == "win32":  # Its permissions are not in a file's mode.
+        return True
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & 0o022
 
-    Corrupt code could crash or give wrong numbers.
-    """
+
+def _read(name: str) -> bytes | None:
+    """Return cached code if it is trusted and whole. Other code could do anything."""
     for folder in _folders():
-        with contextlib.suppress(OSError):
-            data = (folder / name).read_bytes()
+        with contextlib.suppress(OSError), (folder / name).open("rb") as file:
+            data = file.read() if _is_trusted(os.fstat(file.fileno())) else b""
             if data[:32] == _checksum(name, data[32:]):
                 return data[32:]
     return None
 
 
 def _write(name: str, code: bytes) -> None:
-    """Write code to the cache.
-
-    If processes write at once, a reader may see a wrong checksum, and then compiles the code
-    itself.
-    """
+    """Put code in the cache as a new file, so that an old one's owner and mode do not last."""
     for folder in _folders():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(_checksum(name, code) + code)
+            with tempfile.TemporaryDirectory(dir=folder) as private:
+                (path := Path(private, name)).write_bytes(_checksum(name, code) + code)
+                path.chmod(0o644)
+                path.replace(folder / name)
             return
 
 
@@ -169,9 +208,11 @@ def function(describer: str, *options: object) -> Function:
     with forks.importing("llvmlite"):
         variant = hashlib.sha256(repr((_build_key(), options)).encode()).hexdigest()[:24]
         if not (code := _read(name := f"{describer}-{variant}.o")):
-            with forks.importing("numba"):
+            with _using_numba() as machine:
+                if machine.TARGET.with_avx() != _target().with_avx():
+                    raise ValueError("its target CPU was changed after the first draw")
                 module, _, attribute = describer.partition(".")
-                describe = getattr(importlib.import_module(_SOURCE + module), attribute)
+                describe = getattr(importlib.import_module(f"{_SOURCE}.{module}"), attribute)
                 code, is_self_contained = describe(*options)
             if is_self_contained:
                 _write(name, code)

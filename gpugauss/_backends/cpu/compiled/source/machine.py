@@ -16,13 +16,8 @@ from gpugauss._backends.cpu.compiled import native
 from gpugauss._backends.cpu.compiled.source import entries
 from gpugauss._backends.cpu.compiled.source.lanes import I32, I64
 
-if numba.config.DISABLE_JIT:
-    raise ImportError("NUMBA_DISABLE_JIT is set")
-if numba.version_info.short < (0, 62):
-    raise ImportError(f"Numba 0.62 or later is needed, not {numba.__version__}")
-
-_, _PROCESSOR, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
+TARGET = native.Target(*cpu_target.target_context.codegen().magic_tuple()[1:])
+FEATURES = frozenset(name[1:] for name in TARGET.features.split(",") if name.startswith("+"))
 ADDRESS, INTEGER = types.CPointer(types.int64), types.int64
 
 
@@ -49,7 +44,7 @@ def _finished(module: Any, arguments: Sequence[Any], level: int) -> Code:
     for symbol in *module.functions, *module.global_variables:
         if not (symbol.is_declaration or symbol.name in (native.FROM_C, native.FROM_PYTHON)):
             symbol.linkage = "internal"
-    target = native.target_machine(_PROCESSOR, _FEATURES)
+    target = native.target_machine(*TARGET)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     builder = binding.create_pass_builder(target, binding.create_pipeline_tuning_options(level))
     passes = builder.getModulePassManager()
