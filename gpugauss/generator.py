@@ -191,12 +191,17 @@ class Generator(
         """Move forward or backward in the stream without drawing.
 
         If the last draw used only the first sample of a pair, the second sample is discarded.
+        To split one draw between workers, take slices of `lazy_normal`, which count samples.
+        `spawn` and `to_numpy` do not depend on the position, so advancing does not change them.
 
         Parameters
         ----------
         words : int
-            The number of 64-bit words to skip. A negative number moves back. A float64 sample of
-            `random` or `standard_normal` takes one word, and a float32 sample half a word.
+            The number of 64-bit words to skip, which is not a number of samples. A negative number
+            moves back. Box–Muller normals come in pairs, and a pair takes two words in float64 and
+            one in narrower dtypes. So an odd number of words gives float64 normals that are not
+            those of the whole draw. `random` takes one word for a float64 sample, and one for two
+            narrower samples.
 
         Returns
         -------
