@@ -60,22 +60,25 @@ def _rounding_margin(time: object, t0: float, t1: float) -> float:
     return max(computed, _EPSILONS.get(dtype, sys.float_info.epsilon) * magnitude)
 
 
-def _levels(resolution: Time | None, duration: float) -> int:
-    """Return how often the interval must be halved for steps of `resolution` to be right."""
+def _levels(resolution: Time | None, levels: int | None, duration: float) -> int:
+    """Return how often the interval is halved."""
+    if levels is not None:
+        if resolution is not None:
+            raise TypeError("give either resolution or levels, not both")
+        if not 0 <= (levels := dtypes.integer(levels, "levels")) <= _motion.MAX_LEVELS:
+            raise ValueError(f"levels must be from 0 to {_motion.MAX_LEVELS}, not {levels}")
+        return levels
     if resolution is None:
         return _motion.DEFAULT_LEVELS
     if (length := _time(resolution, "resolution")) <= 0:
         raise ValueError(f"resolution must be positive, not {length}")
-    halvings = math.log2(duration) - math.log2(length)
-    # The margin keeps a rounded duration / 2**n from asking for one level more.
-    levels = math.ceil(halvings - 1e-6) + _LEVELS_IN_A_STEP
-    # A motion with very few levels has a resolution above its interval, and can be made again.
-    is_exact = isinstance(resolution, float) and abs(halvings + _LEVELS_IN_A_STEP - levels) < 1e-6
-    if halvings < -1e-6 and not (is_exact and levels >= 0):
+    if length > duration * (1 + 1e-6):
         raise ValueError(
             f"resolution is a length of time, and must be at most the interval's {duration:g},"
             f" not {length:g}; for n equal steps, pass (t1 - t0) / n"
         )
+    # The margin keeps a rounded duration / 2**n from asking for one level more.
+    levels = max(math.ceil(math.log2(duration) - math.log2(length) - 1e-6), 0) + _LEVELS_IN_A_STEP
     if levels > _motion.MAX_LEVELS:
         most = _motion.MAX_LEVELS - _LEVELS_IN_A_STEP
         raise ValueError(
@@ -338,6 +341,7 @@ class MotionDraws(Draws):
         *,
         dtype: RealDtype = None,
         resolution: Time | None = None,
+        levels: int | None = None,
     ) -> BrownianMotion:
         """Return a Brownian motion that can be evaluated at any time in [t0, t1].
 
@@ -356,6 +360,9 @@ class MotionDraws(Draws):
             The shortest time step whose variance must be right to 0.1%, such as a solver's `dt`.
             The default is 2^-31 of the interval, and the minimum is 2^-43 of it. A coarser
             resolution is faster, but shorter steps then lack more of their variance.
+        levels : int, optional
+            The number of times that the interval is halved, from 0 to 52, in place of `resolution`.
+            The default is 40. Steps keep their variance only if they span 512 of the final cells.
 
         Returns
         -------
@@ -366,9 +373,10 @@ class MotionDraws(Draws):
         ------
         ValueError
             If a time is not finite, `t0` is not before `t1`, the interval is too long for `dtype`,
-            `size` is invalid, or `resolution` is below the minimum or above `t1 - t0`.
+            `size` or `levels` is invalid, or `resolution` is below the minimum or above `t1 - t0`.
         TypeError
-            If an argument has the wrong type, or `dtype` is unsupported.
+            If an argument has the wrong type, `dtype` is unsupported, or both `resolution` and
+            `levels` are given.
         RuntimeError
             If another process inherited this generator and drew from it first, or if a CUDA graph
             is being captured.
@@ -390,7 +398,7 @@ class MotionDraws(Draws):
         if not start < end:
             raise ValueError(f"t0 must be before t1, but t0 is {start} and t1 is {end}")
         paths.require_fits_dtype(end - start, chosen)
-        levels = _levels(resolution, end - start)
+        levels = _levels(resolution, levels, end - start)
         shape = arguments.draw_shape(cursor.rows, (), None, size, None)
         staging.require_none()
         with backend.session():

@@ -46,9 +46,10 @@ from tests.helpers import (
         (lambda g: g.brownian_motion(0, 1, resolution=np.nan), ValueError, "must be finite"),
         (lambda g: g.brownian_motion(0, 1, resolution="1"), TypeError, "resolution must be one"),
         (lambda g: g.brownian_motion(0, 4, resolution=2**-42), ValueError, r"at least 2\^-43"),
-        (lambda g: g.brownian_motion(0, 1, resolution=32), ValueError, "is a length of time"),
-        (lambda g: g.brownian_motion(0, 1, resolution=252.0), ValueError, "is a length of time"),
-        (lambda g: g.brownian_motion(0, 1, resolution=1024.0), ValueError, "is a length of time"),
+        (lambda g: g.brownian_motion(0, 1, resolution=256.0), ValueError, "is a length of time"),
+        (lambda g: g.brownian_motion(0, 1, levels=53), ValueError, "from 0 to 52"),
+        (lambda g: g.brownian_motion(0, 1, levels=0.5), TypeError, "levels"),
+        (lambda g: g.brownian_motion(0, 1, resolution=1, levels=9), TypeError, "not both"),
     ],
 )
 def test_refusals(machine, call, error, match):
@@ -98,10 +99,11 @@ def by_bisection(streams, time, levels, dtype, count=9):
 
 @pytest.mark.parametrize("dtype", BOUND)
 @pytest.mark.parametrize(
-    ("resolution", "levels"), [(None, 40), (4 / 2**43, 52), (0.6, 12), (256.0, 3), (2048.0, 0)]
+    ("options", "levels"),
+    [({}, 40), ({"resolution": 4 / 2**43}, 52), ({"resolution": 0.6}, 12), ({"levels": 0}, 0)],
 )
-def test_a_motion_follows_the_definition(machine, dtype, resolution, levels):
-    motion = machine.rng(3).brownian_motion(1, 5, 9, dtype=dtype, resolution=resolution)
+def test_a_motion_follows_the_definition(machine, dtype, options, levels):
+    motion = machine.rng(3).brownian_motion(1, 5, 9, dtype=dtype, **options)
     exact = functools.partial(by_bisection, machine.rng(3).streams(), levels=levels, dtype=dtype)
     assert motion.resolution == 4 * 512 / 2**levels
     for time in 1, 5, 3, 1.1, 4.999999:
@@ -115,14 +117,14 @@ def test_a_motion_follows_the_definition(machine, dtype, resolution, levels):
 
 @pytest.mark.parametrize("span", [1, 1e-6])
 def test_a_motion_is_brownian_off_the_dyadic_grid(machine, span):
-    def judged(resolution):
-        motion = machine.rng(4).brownian_motion(-1, 2.3, 8000, resolution=resolution)
+    def judged(levels):
+        motion = machine.rng(4).brownian_motion(-1, 2.3, 8000, levels=levels)
         start = -1 if span == 1 else 0.123
         w = np.column_stack([host(motion(start, start + span * time)) for time in UNEVEN])
         return is_brownian(w, span * UNEVEN)
 
     assert all(judged(None).values())
-    coarse = judged(512 * 3.3 / 2 ** math.ceil(math.log2(3.3 / (0.06 * span))))
+    coarse = judged(math.ceil(math.log2(3.3 / (0.06 * span))))
     assert not coarse["law"] and not coarse["independence"]
 
 

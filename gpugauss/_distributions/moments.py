@@ -135,10 +135,11 @@ def _first_error(
 ) -> str | None:
     for defect in defects:
         if not (defect.is_rounding if tol is None else defect.distance <= tol):
+            enough = 1.1 * max(each.distance for each in defects)  # also after rounding
             return (
                 f"{name_of(defect.number)} is {defect.reason}. It is {defect.distance:.2g} from a"
                 " symmetric positive-semidefinite matrix. If that is rounding, as it can be in a"
-                f" posterior with almost no noise, pass tol={1.1 * defect.distance:.2g}"
+                f" posterior with almost no noise, pass tol={enough:.2g}"
             )
     return None
 

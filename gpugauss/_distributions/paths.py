@@ -200,9 +200,9 @@ class PathDraws(Draws):
             after 0.
         method : {"cholesky", "eigh", "svd"}, optional
             How `cov` is factored, as in `multivariate_normal`. With the default, a small change in
-            `cov` makes a small change in each path, as finite differences need. "eigh" and "svd"
-            use principal components. They are often more accurate with Sobol points, but the paths
-            can jump when `cov` or `times` changes.
+            `cov` makes a small change in each path, as finite differences need, provided that no
+            variance is exactly 0. "eigh" and "svd" use principal components. They are often more
+            accurate with Sobol points, but the paths can jump when `cov` or `times` changes.
         {real_dtype}
         {out}
 

@@ -234,6 +234,12 @@ def test_a_posterior_that_is_mostly_rounding_is_sampled_with_the_tol_in_its_erro
     )
 
 
+def test_the_tol_in_a_batchs_error_covers_its_worst_matrix(machine):
+    covs = [[[1, value], [value, 1]] for value in (1.01, 1.05)]
+    with pytest.raises(ValueError, match=r"cov\[0\] .* tol=0.055"):
+        machine.rng(1).multivariate_normal([0, 0], covs)
+
+
 @pytest.mark.parametrize(("dtype", "part"), [("float32", 5e-3), ("float64", 1e-3)])
 def test_the_slack_decides_and_bounds_the_repair(dtype, part):
     source, verdicts = np.random.default_rng(3), []
