@@ -37,7 +37,6 @@ PYTHON_FUNCTIONS = (  # the C API functions that FROM_PYTHON calls
 LONG_TYPE = "gpugauss_long_type"
 _METH_FASTCALL = 0x80
 _SOURCE = f"{__package__}.source"
-_CONFIG_FILE = Path(".numba_config.yaml")  # Numba looks for it in the working folder.
 _TARGET_SETTINGS = {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX"}
 
 # Compiled code holds constants from all over the package, so any change to it makes a new version.
@@ -113,10 +112,17 @@ def _using_numba() -> Iterator[Any]:
             ) from error
 
 
+def _config() -> bytes:
+    """Return the settings that Numba would read from the working folder."""
+    with contextlib.suppress(OSError):
+        return Path(".numba_config.yaml").read_bytes()
+    return b""
+
+
 @functools.cache
 def _target() -> Target:
     """Return what Numba compiles for. It is asked only if something may have changed that."""
-    if "numba" in sys.modules or _TARGET_SETTINGS & os.environ.keys() or _CONFIG_FILE.is_file():
+    if "numba" in sys.modules or _TARGET_SETTINGS & os.environ.keys() or _config():
         with _using_numba() as machine:
             return Target(*machine.TARGET)
     return Target(_llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten())
@@ -129,8 +135,7 @@ def _build_key() -> str:
         raise ModuleNotFoundError("No module named 'numba'")
     installed = Path(numba.origin).stat().st_mtime_ns, _llvm().llvm_version_info, np.__version__
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    config = _CONFIG_FILE.is_file() and _CONFIG_FILE.read_bytes()
-    return repr((VERSION, sys.version, installed, _target(), settings, config))
+    return repr((VERSION, sys.version, installed, _target(), settings, _config()))
 
 
 @functools.cache
