@@ -86,12 +86,22 @@ def refused(rng, error, match):
     assert rng.state == before
 
 
+def strictest_mode(cupy):
+    """Return PyTorch's capture mode, unless JAX's GPU plugin is loaded.
+
+    That plugin has a thread that polls its streams, which invalidates a capture in the global mode.
+    """
+    modes = cupy.cuda.runtime
+    is_polled = "jax_plugins" in sys.modules
+    return modes.streamCaptureModeThreadLocal if is_polled else modes.streamCaptureModeGlobal
+
+
 @contextlib.contextmanager
 def capture(cuda, non_blocking=True):
     """Yield an object whose `replay` runs the captured graph on the then current stream."""
     stream, graph = cuda.xp.cuda.Stream(non_blocking=non_blocking), SimpleNamespace()
     with stream:
-        stream.begin_capture(cuda.xp.cuda.runtime.streamCaptureModeGlobal)  # as strict as PyTorch
+        stream.begin_capture(strictest_mode(cuda.xp))
         try:
             yield graph
         finally:
