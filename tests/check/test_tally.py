@@ -131,13 +131,13 @@ def test_a_trillion_samples(card):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_tensors(dtype):
+def test_tensors(machine, dtype):
     torch = pytest.importorskip("torch")
     tensor = torch.from_numpy(right(5000)).to(getattr(torch, dtype)).requires_grad_()
-    for place in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        report = gpugauss.check(tensor.to(place))
-        assert report.passed and report.rounding == dtype
-        assert not gpugauss.check(tensor.to(place) * 2).passed
+    tensor = tensor.to(machine.device if torch.cuda.is_available() else "cpu")
+    report = gpugauss.check(tensor)
+    assert report.passed and report.rounding == dtype
+    assert not gpugauss.check(tensor * 2).passed
 
 
 def test_other_host_inputs():
