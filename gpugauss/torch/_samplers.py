@@ -215,9 +215,8 @@ def _copied_to_out(function: Function, draw: Draw, *given: Any, out: Any, **opti
     if function is _normal:  # As in PyTorch, the noise has the output's dtype.
         options["dtype"] = out.dtype
     result = function(draw, *given, **options)
-    return _resized(out, result.shape, warns=function not in (_bernoulli, _multinomial)).copy_(
-        result
-    )
+    warns = function not in (_bernoulli, _multinomial)
+    return _resized(out, result.shape, warns).copy_(result)
 
 
 class Sampler(NamedTuple):
